@@ -1,0 +1,9 @@
+from .errors import SgpError as SgpError
+from .scene import Attributes as Attributes
+from .scene import ImageInfo as ImageInfo
+from .scene import Objects as Objects
+from .scene import Relations as Relations
+from .scene import SceneBuilder as SceneBuilder
+from .scene import SceneGraph as SceneGraph
+from .store import Store as Store
+from .store import open_store as open_store

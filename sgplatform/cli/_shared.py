@@ -1,0 +1,103 @@
+"""Options and output that the commands share."""
+
+import csv
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from sgplatform.store import Store
+
+Row = Mapping[str, Any]
+
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
+
+
+def current_store(*, create: bool = False) -> "Store":
+    """The store that `--store` names, open until the command ends. Only commands that add data create it."""
+    from sgplatform.store import open_store
+
+    context = click.get_current_context()
+    return context.with_resource(open_store(context.obj, create=create))
+
+
+def say(message: str) -> None:
+    """Tell the user something that is not the result."""
+    click.echo(message, err=True)
+
+
+def print_json(value: Any) -> None:
+    click.echo(_as_json(value))
+
+
+def print_rows(rows: Iterable[Row], output_format: str) -> None:
+    """Print to stdout. JSON and CSV stream."""
+    {"json": _print_json_rows, "csv": _print_csv, "table": _print_table}[output_format](rows)
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _print_json_rows(rows: Iterable[Row]) -> None:
+    separator = "["
+    for row in rows:
+        sys.stdout.write(f"{separator}\n{_as_json(row)}")
+        separator = ","
+    click.echo("[]" if separator == "[" else "\n]")
+
+
+def _print_csv(rows: Iterable[Row]) -> None:
+    remaining = iter(rows)
+    if (first := next(remaining, None)) is None:
+        return
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_csv_cell, first))
+    writer.writerows([_csv_cell(row.get(column)) for column in first] for row in chain([first], remaining))
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"  # or a spreadsheet would run it as a formula
+    return _as_json(value) if isinstance(value, list | tuple | dict) else value
+
+
+def _print_table(rows: Iterable[Row]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    if not (rows := list(rows)):
+        say("No rows.")
+        return
+    columns = [
+        Column(Text(name), overflow="fold", justify="right" if isinstance(value, int | float) else "left")
+        for name, value in rows[0].items()
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(_table_cell(row.get(name))) for name in rows[0]))
+    # In a pipe, folded cells would break grep.
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+def _table_cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.3g}" if 0 < abs(value) < 0.01 else str(round(value, 3))
+    text = _as_json(value) if isinstance(value, list | tuple | dict) else str(value)
+    # A file name could otherwise send escape codes to the terminal.
+    return "".join(letter if letter.isprintable() else " " for letter in text)

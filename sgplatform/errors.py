@@ -1,0 +1,21 @@
+"""The errors that users are meant to read. The CLI prints them as one line."""
+
+
+class SgpError(Exception):
+    """Something the user can act on."""
+
+
+class InputError(SgpError, ValueError):
+    """A file, record or argument that cannot be used."""
+
+
+class NotFoundError(SgpError, LookupError):
+    """A dataset, image, model or query that does not exist."""
+
+
+class StoreError(SgpError):
+    """The database could not be reached, or refused a request."""
+
+
+class ModelError(SgpError):
+    """A model could not be loaded or run."""

@@ -1,0 +1,1 @@
+"""Image files: finding, identifying and decoding them."""

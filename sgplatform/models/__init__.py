@@ -1,0 +1,1 @@
+"""Detectors, attribute heads and relation models. They know no database."""

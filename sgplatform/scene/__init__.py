@@ -1,0 +1,7 @@
+"""The in-memory scene graph that every reader, model, writer and metric uses."""
+
+from sgplatform.scene.builder import SceneBuilder
+from sgplatform.scene.columns import Attributes, Objects, Relations
+from sgplatform.scene.graph import ImageInfo, SceneGraph
+
+__all__ = ["Attributes", "ImageInfo", "Objects", "Relations", "SceneBuilder", "SceneGraph"]

@@ -1,0 +1,109 @@
+"""`SceneGraph`: one image as one dataset sees it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from sgplatform.errors import InputError
+from sgplatform.names import DEFAULT_DATASET, HELD_OUT_SPLITS, normalise, normalise_split
+from sgplatform.scene.columns import Attributes, Objects, Relations
+from sgplatform.scene.geometry import Ints, Mask
+
+ID_LENGTH = 32
+"""Image ids are this many leading hex digits of a SHA-256."""
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    """What is known of a picture. Width and height are those of the upright picture."""
+
+    name: str
+    width: int
+    height: int
+    digest: str | None = None
+    """The hash of the file's bytes; None while the image is known only from annotations."""
+    paths: tuple[str, ...] = ()
+    """Where the file was seen, the latest first."""
+    orientation: int = 1
+    """The file's EXIF orientation."""
+    nominal_size: bool = False
+    """The true size is unknown, and width and height stand in for it."""
+    raw_boxes: bool = False
+    """Without pixels only: the format's boxes fit a file's raw pixels, before any EXIF rotation."""
+
+    def __post_init__(self) -> None:
+        if not self.name:
+            raise InputError("an image has no name")
+        if not (self.width > 0 and self.height > 0):
+            raise InputError(f"image {self.name} has the size {self.width}×{self.height}")
+
+    @property
+    def uri(self) -> str | None:
+        return self.paths[0] if self.paths else None
+
+
+@dataclass(frozen=True)
+class SceneGraph:
+    """Objects, attributes and relations on one image. Human labels and predictions differ by `sources`.
+
+    Make changed copies with `dataclasses.replace`.
+    """
+
+    image: ImageInfo
+    objects: Objects = field(default_factory=Objects)
+    relations: Relations = field(default_factory=Relations)
+    attributes: Attributes = field(default_factory=Attributes)
+    dataset: str = DEFAULT_DATASET
+    split: str | None = None
+    annotated: bool = False
+    """Annotations name this image: the name is unique in the dataset, and no human rows means none exist."""
+    predicted_by: str | None = None
+    """What made the predictions, so that it need not run again. With it, no predicted rows means none."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dataset", normalise(self.dataset))
+        object.__setattr__(self, "split", normalise_split(self.split) if self.split else None)
+        for kind, rows in (("a relation", self.relations.pairs), ("an attribute", self.attributes.owners)):
+            if rows.size and not (rows.min() >= 0 and rows.max() < len(self.objects)):
+                raise InputError(f"{kind} of {self.image.name} refers to an object that is not there")
+
+    @property
+    def id(self) -> str:
+        """`Image.id` in the graph."""
+        return self.image.digest or id_from_name(self.dataset, self.image.name)
+
+    @property
+    def held_out(self) -> bool:
+        """Whether the split keeps this scene's labels out of the statistics."""
+        return self.split in HELD_OUT_SPLITS
+
+    def triples(self) -> list[tuple[str, str, str]]:
+        """Subject label, predicate and object label of each relation."""
+        labels = self.objects.labels
+        rows = zip(self.relations.pairs.tolist(), self.relations.predicates, strict=True)
+        return [(labels[subject], predicate, labels[target]) for (subject, target), predicate in rows]
+
+    def keep_objects(self, rows: Mask | Ints | Sequence[int]) -> Self:
+        """The chosen objects, in that order, with the relations and attributes that they carry."""
+        kept = np.arange(len(self.objects))[rows]
+        new_row = np.full(len(self.objects), -1)
+        new_row[kept] = np.arange(len(kept))
+        return self.renumbered(self.objects[kept], new_row)
+
+    def renumbered(self, objects: Objects, new_row: Ints) -> Self:
+        """Move relations and attributes onto other objects. Those whose new row is -1 go."""
+        pairs, owners = new_row[self.relations.pairs], new_row[self.attributes.owners]
+        return replace(
+            self,
+            objects=objects,
+            relations=self.relations.replace(pairs=pairs)[(pairs >= 0).all(axis=1)],
+            attributes=self.attributes.replace(owners=owners)[owners >= 0],
+        )
+
+
+def id_from_name(dataset: str, name: str) -> str:
+    """The id of an image that is known only from annotations."""
+    return hashlib.sha256(f"{dataset}\t{name}".encode()).hexdigest()[:ID_LENGTH]

@@ -1,0 +1,122 @@
+"""Human labels and predictions: taking them apart, putting them together, and seeing each thing once."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sgplatform.names import HUMAN
+from sgplatform.scene import geometry
+from sgplatform.scene.columns import Attributes, Objects, Relations
+from sgplatform.scene.graph import SceneGraph
+
+SAME_THING_IOU = 0.5
+_NO_ROWS = (Objects(), Relations(), Attributes())
+
+
+def without_rows(scene: SceneGraph) -> SceneGraph:
+    return replace(scene, objects=_NO_ROWS[0], relations=_NO_ROWS[1], attributes=_NO_ROWS[2])
+
+
+def human_layer(scene: SceneGraph) -> SceneGraph:
+    """The human labels alone. A predicted object that carries one comes along, as a human object."""
+    layer = _layer(scene, human=True)
+    return layer if layer.predicted_by is None else replace(layer, predicted_by=None)
+
+
+def predicted_layer(scene: SceneGraph) -> SceneGraph:
+    """The predictions alone. A human object that carries one comes along, under that prediction's source."""
+    return _layer(scene, human=False)
+
+
+def _layer(scene: SceneGraph, *, human: bool) -> SceneGraph:
+    sources = {*scene.objects.sources, *scene.relations.sources, *scene.attributes.sources}
+    kinds = {source == HUMAN for source in sources}
+    if kinds <= {human}:
+        return scene
+    if human not in kinds:
+        return without_rows(scene)
+    relations = scene.relations[scene.relations.is_human == human]
+    attributes = scene.attributes[scene.attributes.is_human == human]
+    kept, object_sources = scene.objects.is_human == human, list(scene.objects.sources)
+    for rows, source in zip(
+        [*relations.pairs.tolist(), *attributes.owners[:, None].tolist()],
+        relations.sources + attributes.sources,
+        strict=True,
+    ):
+        for row in rows:
+            if not kept[row]:
+                kept[row], object_sources[row] = True, source
+    objects = scene.objects.replace(sources=object_sources)
+    return replace(scene, objects=objects, relations=relations, attributes=attributes).keep_objects(kept)
+
+
+def stacked(layers: Sequence[SceneGraph]) -> SceneGraph:
+    """The first layer, with the rows of the others after its own."""
+    first, *others = layers
+    filled = [first, *(layer for layer in others if len(layer.objects))]
+    if len(filled) == 1:
+        return first
+    starts = np.cumsum([0, *(len(layer.objects) for layer in filled[:-1])])
+    placed = list(zip(filled, starts, strict=True))
+    return replace(
+        first,
+        objects=Objects.concatenate([layer.objects for layer in filled]),
+        relations=Relations.concatenate(
+            [layer.relations.replace(pairs=layer.relations.pairs + start) for layer, start in placed]
+        ),
+        attributes=Attributes.concatenate(
+            [layer.attributes.replace(owners=layer.attributes.owners + start) for layer, start in placed]
+        ),
+    )
+
+
+def match_things(layers: Sequence[Objects]) -> list[list[int]]:
+    """For each object of each layer, the first object that describes the same thing, counted through all.
+
+    Objects of different layers are the same thing when they share a label and half their area. The best
+    overlaps pair up first, and two objects of one layer are never the same thing.
+    """
+    things: list[list[int]] = []
+    for index, objects in enumerate(layers):
+        start = sum(map(len, things))
+        mine = list(range(start, start + len(objects)))
+        if start and mine:
+            earlier = Objects.concatenate(layers[:index])
+            earlier_things = [thing for layer in things for thing in layer]
+            overlap = geometry.iou(objects.boxes[:, None], earlier.boxes[None])
+            candidates = np.argwhere(overlap >= SAME_THING_IOU).tolist()
+            taken: set[int] = set()
+            for row, other in sorted(candidates, key=lambda pair: -overlap[pair[0], pair[1]]):
+                thing = earlier_things[other]
+                if mine[row] >= start and thing not in taken and objects.labels[row] == earlier.labels[other]:
+                    mine[row] = thing
+                    taken.add(thing)
+        things.append(mine)
+    return things
+
+
+def merged(scene: SceneGraph) -> SceneGraph:
+    """Each thing, relation and attribute once. Where both describe it, the human label is the one kept."""
+    layers = [human_layer(scene), predicted_layer(scene)]
+    if not all(len(layer.objects) for layer in layers):
+        return scene
+    both = stacked(layers)
+    kept, new_row = np.unique(
+        np.concatenate(match_things([layer.objects for layer in layers])), return_inverse=True
+    )
+    joined = both.renumbered(both.objects[kept], new_row)
+    relations, attributes = joined.relations, joined.attributes
+    return replace(
+        joined,
+        relations=relations[_firsts(zip(*relations.pairs.T.tolist(), relations.predicates, strict=True))],
+        attributes=attributes[_firsts(zip(attributes.owners.tolist(), attributes.names, strict=True))],
+        predicted_by=scene.predicted_by,
+    )
+
+
+def _firsts(keys: Iterable[Hashable]) -> list[int]:
+    first_row: dict[Hashable, int] = {}
+    for row, key in enumerate(keys):
+        first_row.setdefault(key, row)
+    return list(first_row.values())
