@@ -1,0 +1,1 @@
+"""Recall under the VRD and Motifs protocols."""

@@ -1,0 +1,67 @@
+"""Puts a task's question to a relation model, and scores the answer. Knows no store."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sgplatform.evaluation.metrics import Protocol, Recall, Tally
+from sgplatform.evaluation.ranking import ScoredPairs
+from sgplatform.models.relations.base import PairScores, RelationModel
+from sgplatform.priors.statistics import Statistics
+from sgplatform.scene import Relations, SceneGraph
+from sgplatform.scene.geometry import Ints
+
+OBJECTS_PER_BATCH = 1000
+"""Bounds the pair scores that are in memory at once."""
+
+
+def given_pairs(truth: SceneGraph) -> Ints:
+    """The distinct related pairs, which the `predicate` task hands to the model."""
+    return np.array(sorted(set(map(tuple, truth.relations.pairs.tolist()))), np.int64).reshape(-1, 2)
+
+
+def as_prediction(task: str, scene: SceneGraph, scores: PairScores, predicates: Sequence[str]) -> ScoredPairs:
+    """Rank by Pr(subject) Pr(object) salience Pr(predicate); by the last alone where the pairs are given."""
+    ranked_by = scores.probabilities
+    if task != "predicate":
+        ranked_by = ranked_by * (scores.salience * scene.objects.scores[scores.pairs].prod(axis=1))[:, None]
+    return ScoredPairs(scene.objects, scores.pairs, predicates, ranked_by)
+
+
+def predict(model: RelationModel, task: str, scenes: Sequence[SceneGraph]) -> list[ScoredPairs]:
+    """The model's answers on the objects of `scenes`. It is never shown their relations."""
+    pairs = [given_pairs(scene) for scene in scenes] if task == "predicate" else None
+    answers = model.score([replace(scene, relations=Relations()) for scene in scenes], pairs)
+    return [as_prediction(task, *both, model.predicates) for both in zip(scenes, answers, strict=True)]
+
+
+def score_pairs(
+    truths: Sequence[SceneGraph],
+    scores: Sequence[PairScores],
+    predicates: Sequence[str],
+    protocol: Protocol,
+    statistics: Statistics | None = None,
+    detections: Sequence[SceneGraph] | None = None,
+) -> Recall:
+    """Recall of pair scores on the truths' objects, or on those of `detections`, one scene for each truth."""
+    tally = Tally(protocol, statistics)
+    answered = zip(detections or truths, scores, strict=True)
+    tally.add(truths, [as_prediction(protocol.task, *both, predicates) for both in answered])
+    return tally.result()
+
+
+def score_model(
+    model: RelationModel,
+    truths: Sequence[SceneGraph],
+    protocol: Protocol,
+    statistics: Statistics | None = None,
+    detections: Sequence[SceneGraph] | None = None,
+) -> Recall:
+    """Recall of a model on the truths' objects, or on those of `detections`, one scene for each truth."""
+    tally, scenes = Tally(protocol, statistics), detections or truths
+    batches = np.cumsum([len(scene.objects) for scene in scenes]) // OBJECTS_PER_BATCH
+    starts = np.unique(batches, return_index=True)[1].tolist()
+    for start, stop in zip(starts, [*starts[1:], None], strict=False):
+        tally.add(truths[start:stop], predict(model, protocol.task, scenes[start:stop]))
+    return tally.result()
