@@ -18,8 +18,6 @@ from sgplatform.scene.geometry import Floats, Ints
 
 DEFAULT_BALANCE = 0.5
 DEFAULT_TEMPERATURE = 0.1
-_BACK_OFF_ROWS = 1e-6
-"""So few that the predicates' overall shares only decide what the counts and the walk leave open."""
 
 
 class Prior:
@@ -53,14 +51,19 @@ class Prior:
             csr_array((count[rows].astype(float), (subject[rows], target[rows])), shape=(size, size))
             for rows in (predicate == row for row in range(len(self.predicates)))
         ]
+        self.back_off = 1.0
         self.total = int(count.sum())
         self.marginal: Floats = np.bincount(predicate, count) / self.total
         """Pr(predicate)."""
 
     def conditional(self, subjects: Sequence[str], objects: Sequence[str]) -> Floats:
         """Pr(predicate | subject label, object label), (P, K), for P pairs of any labels. Never 0."""
-        rows = self.joint(subjects, objects) * self.total + _BACK_OFF_ROWS * self.marginal
-        return rows / rows.sum(axis=1, keepdims=True)
+        counts = self.counts(subjects, objects)
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def counts(self, subjects: Sequence[str], objects: Sequence[str]) -> Floats:
+        """Walked rows of each predicate, (P, K), and one more row shared as the predicates are overall."""
+        return self.joint(subjects, objects) * self.total + self.back_off * self.marginal
 
     def joint(self, subjects: Sequence[str], objects: Sequence[str]) -> Floats:
         """Pr(subject label, predicate, object label), (P, K). It sums to 1 over the known categories.
