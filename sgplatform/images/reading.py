@@ -1,16 +1,21 @@
 """The one image reader."""
 
 import hashlib
+import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from sgplatform.errors import InputError
 from sgplatform.scene.graph import ID_LENGTH, ImageInfo
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"})
+SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"})
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")
+"""Pillow knows more, and starts other programs for some."""
 
 
 @contextmanager
@@ -18,8 +23,8 @@ def _naming_failures(path: Path) -> Iterator[None]:
     try:
         yield
     except UnidentifiedImageError as error:
-        raise InputError(f"{path}: not an image in a known format") from error
-    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: not a JPEG, PNG, WebP, TIFF, BMP or GIF image") from error
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -29,16 +34,48 @@ def file_digest(path: Path) -> str:
 
 
 def probe(path: Path, digest: str | None = None) -> ImageInfo:
-    """Identify a file from its bytes and header, without decoding it."""
-    with _naming_failures(path), Image.open(path) as picture:
-        orientation = picture.getexif().get(ExifTags.Base.Orientation)
-        orientation = orientation if orientation in range(1, 9) else 1
-        width, height = picture.size[::-1] if orientation >= 5 else picture.size
+    """Identify a file from its bytes and header."""
+    with _naming_failures(path), Image.open(path, formats=_FORMATS) as picture:
+        orientation = _orientation(picture)
+        width, height = picture.size[::-1] if _lies_on_its_side(picture) else picture.size
     paths = (str(path.resolve()),)
     return ImageInfo(path.name, width, height, digest or file_digest(path), paths, orientation)
 
 
-def read_upright(path: Path) -> Image.Image:
-    """The upright picture in RGB."""
-    with _naming_failures(path), Image.open(path) as picture:
-        return ImageOps.exif_transpose(picture).convert("RGB")
+def read_upright(path: Path, size: tuple[int, int] | None = None) -> Image.Image:
+    """The upright picture in RGB. Given a width and height, a large JPEG is decoded at reduced size."""
+    with _naming_failures(path), Image.open(path, formats=_FORMATS) as picture:
+        if size:
+            picture.draft(None, size[::-1] if _lies_on_its_side(picture) else size)
+        ImageOps.exif_transpose(picture, in_place=True)
+        upright = _as_rgb(picture)
+        return upright.resize(size, Image.Resampling.BILINEAR, reducing_gap=3) if size else upright
+
+
+def _orientation(picture: Image.Image) -> int:
+    orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _lies_on_its_side(picture: Image.Image) -> bool:
+    # Pillow gives the size of a TIFF as already turned.
+    return _orientation(picture) >= 5 and picture.format != "TIFF"
+
+
+def _as_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith(("I", "F")):
+        # Pillow's conversion clips deep grey at 255. Sensors often fill only 10 to 14 of the 16 bits.
+        grey = np.nan_to_num(np.asarray(picture, np.float32)).clip(min=0)
+        white = max(2 ** np.ceil(np.log2(max(grey.max(), 1))), 1 if picture.mode == "F" else 256)
+        picture = Image.fromarray((grey * (256 / white)).clip(max=255).astype(np.uint8))
+    elif picture.mode == "CMYK" and (profile := picture.info.get("icc_profile")):
+        try:
+            screen = ImageCms.createProfile("sRGB")
+            picture = (
+                ImageCms.profileToProfile(picture, io.BytesIO(profile), screen, outputMode="RGB") or picture
+            )
+        except ImageCms.PyCMSError:
+            pass  # editors leave RGB profiles on converted pictures
+    elif picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture.convert("RGB")

@@ -1,0 +1,1 @@
+"""Detectors: from pictures to boxes, labels, scores and the features of each box."""

@@ -1,0 +1,60 @@
+"""Detections and box features for training and evaluation. Each is computed once and kept by content."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from sgplatform.models.detectors.loading import load_detector
+from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.vector_cache import VectorCache, Vectors
+from sgplatform.scene import Objects, SceneGraph
+from sgplatform.scene.layers import without_rows
+
+LEAST_SCORE = 0.1
+
+
+def box_keys(scene: SceneGraph) -> list[str]:
+    """What names each box's content: the file's hash, and the corners to a tenth of a pixel."""
+    return [f"{scene.image.digest}{box}" for box in scene.objects.boxes.round(1).tolist()]
+
+
+class CachedDetector:
+    def __init__(
+        self, settings: DetectorSettings | None = None, device: str | torch.device | None = None
+    ) -> None:
+        settings = replace(settings or DetectorSettings(), min_score=LEAST_SCORE)
+        self.detector = load_detector(settings, device)
+        size = f"{settings.short_side} {settings.long_side} {settings.precision}"
+        self._features = VectorCache("features", f"{self.detector.feature_version} {size}")
+        self._detections = VectorCache("detections", f"{self.detector.version} {size}")
+
+    def features(self, scene: SceneGraph) -> Vectors:
+        """(N, D), for the scene's own boxes."""
+        keys = box_keys(scene)
+        kept = self._features.get(keys)
+        if len(kept) < len(set(keys)):
+            self._run(scene)
+            kept = self._features.get(keys)
+        return np.array([kept[key] for key in keys], np.float32).reshape(
+            len(keys), self.detector.feature_size
+        )
+
+    def detections(self, scene: SceneGraph, min_score: float = LEAST_SCORE) -> SceneGraph:
+        """The scene's image with the detector's objects alone."""
+        key = str(scene.image.digest)
+        if not (kept := self._detections.get_bytes([key])):
+            self._run(scene)
+            kept = self._detections.get_bytes([key])
+        objects = Objects(*json.loads(kept[key]), sources=self.detector.version)
+        return replace(without_rows(scene), objects=objects[objects.scores >= min_score], annotated=False)
+
+    def _run(self, scene: SceneGraph) -> None:
+        """One backbone pass serves both the scene's boxes and the detected ones."""
+        (result,) = self.detector.detect([self.detector.read(scene.image, scene.objects)], search=True)
+        both = SceneGraph(scene.image, result.objects)
+        self._features.put(dict(zip(box_keys(both), result.features.numpy(), strict=True)))
+        found = result.objects[len(scene.objects) :]
+        columns = json.dumps([found.boxes.tolist(), found.labels, found.scores.tolist()])
+        self._detections.put_bytes({str(scene.image.digest): columns.encode()})

@@ -1,0 +1,101 @@
+"""DETR (Carion et al. 2020) for inference, on the weights that transformers saves.
+
+Pictures of a batch share one size, so nothing is padded or masked. Matrix products run in the 16-bit type;
+sums, norms and the heads stay in float32, because bfloat16 would put box corners on a grid of 256 steps.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from sgplatform.models.detectors.resnet import FrozenResNet
+
+_BACKBONE = "model.backbone.conv_encoder.model."
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class DetrNetwork:
+    def __init__(
+        self,
+        config: Mapping[str, Any],
+        weights: Mapping[str, Tensor],
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> None:
+        self._config, self._dtype = config, dtype
+        backbone = {
+            name.removeprefix(_BACKBONE): weights[name].float() for name in weights if _BACKBONE in name
+        }
+        self._backbone = FrozenResNet(backbone, torch.empty(0, device=device, dtype=dtype))
+        self._weights = {
+            name.removeprefix("model."): (weight.flatten(1) if weight.ndim > 2 else weight).to(
+                device, dtype if any(part in name for part in ("_proj", ".fc")) else torch.float32
+            )
+            for name, weight in weights.items()
+            if _BACKBONE not in name
+        }
+        self._mean = torch.tensor(_IMAGENET_MEAN, device=device) * 255
+        self._std = torch.tensor(_IMAGENET_STD, device=device) * 255
+
+    def encode(self, pixels: Tensor) -> list[Tensor]:
+        """Bytes (B, H, W, 3) give the backbone's maps of strides 4, 8 and 16, then the encoder's of stride 32."""
+        normalised = pixels.float().sub_(self._mean).div_(self._std).to(self._dtype)
+        *levels, top = self._backbone(normalised.permute(0, 3, 1, 2))
+        tokens = self._linear("input_projection", top.flatten(2).transpose(1, 2)).float()
+        places = self._places(top)
+        for index in range(self._config["encoder_layers"]):
+            layer, placed = f"encoder.layers.{index}", tokens + places
+            tokens = self._feed(layer, self._attend(f"{layer}.self_attn", tokens, placed, placed, tokens))
+        return [*levels, tokens.transpose(1, 2).unflatten(2, top.shape[2:])]
+
+    def decode(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
+        """Class logits (B, Q, C + 1), and boxes (B, Q, 4) as corners in fractions of the picture."""
+        memory = encoded.flatten(2).transpose(1, 2)
+        keys, values = (memory + self._places(encoded)).to(self._dtype), memory.to(self._dtype)
+        queries = self._weights["query_position_embeddings.weight"]
+        slots = queries.new_zeros(len(memory), *queries.shape)
+        for index in range(self._config["decoder_layers"]):
+            layer, placed = f"decoder.layers.{index}", slots + queries
+            slots = self._attend(f"{layer}.self_attn", slots, placed, placed, slots)
+            slots = self._feed(
+                layer, self._attend(f"{layer}.encoder_attn", slots, slots + queries, keys, values)
+            )
+        slots = hidden = self._norm("decoder.layernorm", slots)
+        for index in range(2):
+            hidden = self._linear(f"bbox_predictor.layers.{index}", hidden).relu_()
+        centres, sizes = self._linear("bbox_predictor.layers.2", hidden).sigmoid().chunk(2, dim=-1)
+        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
+        return self._linear("class_labels_classifier", slots), boxes
+
+    def _places(self, maps: Tensor) -> Tensor:
+        """(H × W, D): sines and cosines of each cell's row, then of its column."""
+        quarter = self._config["d_model"] // 4
+        rates = 2 * math.pi / 10_000 ** (torch.arange(quarter, device=maps.device) / quarter)
+        steps = [torch.arange(1, cells + 1, device=maps.device) / cells for cells in maps.shape[2:]]
+        angles = torch.cartesian_prod(*steps)[..., None] * rates
+        return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+
+    def _attend(self, name: str, tokens: Tensor, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        heads = self._config[f"{name.partition('.')[0]}_attention_heads"]
+        query, key, value = (
+            self._linear(f"{name}.{part}_proj", inputs).unflatten(-1, (heads, -1)).transpose(1, 2)
+            for part, inputs in zip("qkv", (queries, keys, values), strict=True)
+        )
+        attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        return self._norm(f"{name}_layer_norm", tokens + self._linear(f"{name}.out_proj", attended))
+
+    def _feed(self, layer: str, tokens: Tensor) -> Tensor:
+        fed = self._linear(f"{layer}.fc2", self._linear(f"{layer}.fc1", tokens).relu_())
+        return self._norm(f"{layer}.final_layer_norm", tokens + fed)
+
+    def _linear(self, name: str, inputs: Tensor) -> Tensor:
+        weight = self._weights[f"{name}.weight"]
+        return functional.linear(inputs.to(weight.dtype), weight, self._weights[f"{name}.bias"])
+
+    def _norm(self, name: str, tokens: Tensor) -> Tensor:
+        weight = self._weights[f"{name}.weight"]
+        return functional.layer_norm(tokens, weight.shape, weight, self._weights[f"{name}.bias"])

@@ -1,0 +1,97 @@
+"""Pretrained models, by hub name or folder: quiet, safetensors only, and without the network once cached."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sgplatform.errors import ModelError
+
+WEIGHTS = "model.safetensors"
+_FILES = ("config.json", WEIGHTS)
+
+
+def model_folder(name: str, files: Sequence[str] = _FILES) -> Path:
+    """The folder that holds these files of a model, downloading those that are not cached."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if missing := [file for file in files if not (folder / file).is_file()]:
+            raise ModelError(f"cannot load the model {name}: the folder has no {missing[0]}")
+        return folder
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):
+        cached = [try_to_load_from_cache(name, file) for file in files]
+        if all(isinstance(path, str) for path in cached):
+            return Path(str(cached[0])).parent
+    return _download(name, files)
+
+
+def weights_digest(folder: Path) -> str:
+    """A short hash of the weights, which is the same for a hub model and a copy of it."""
+    weights = (folder / WEIGHTS).resolve()
+    if weights.parent.name == "blobs" and len(weights.name) == 64:  # the hub's cache names files by SHA-256
+        return weights.name[:8]
+    with weights.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:8]
+
+
+def load_pretrained(loader: Any, name: str, files: Sequence[str] = (), **options: Any) -> Any:
+    """`loader.from_pretrained` of transformers. `files` are those it needs besides config and weights."""
+    from transformers import PreTrainedModel
+    from transformers.utils import logging as reporting
+
+    folder = model_folder(name, (*_FILES, *files))
+    if issubclass(loader, PreTrainedModel) or loader.__name__.startswith("AutoModel"):
+        options["use_safetensors"] = True
+    had_bars = reporting.is_progress_bar_enabled()
+    reporting.disable_progress_bar()
+    try:
+        with loading(name), _silenced("transformers"):
+            return loader.from_pretrained(folder, local_files_only=True, trust_remote_code=False, **options)
+    finally:
+        if had_bars:
+            reporting.enable_progress_bar()
+
+
+@contextmanager
+def loading(name: str | Path) -> Iterator[None]:
+    """Turn whatever a library raises on a missing or damaged model into one line."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:
+        cause = (
+            f"{error} is missing" if isinstance(error, KeyError) else str(error).strip().partition("\n")[0]
+        )
+        raise ModelError(f"cannot load the model {name}: {cause}") from error
+
+
+def _download(name: str, files: Sequence[str]) -> Path:
+    from huggingface_hub import errors, hf_hub_download
+
+    with loading(name), _silenced("huggingface_hub"):
+        try:
+            return [Path(hf_hub_download(name, file)) for file in files][0].parent  # noqa: RUF015
+        except errors.LocalEntryNotFoundError as error:
+            raise OSError(
+                "it is not cached, and the Hugging Face hub is out of reach or refuses it"
+            ) from error
+        except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+            raise OSError("it is neither a folder nor a model on the Hugging Face hub") from error
+        except errors.EntryNotFoundError as error:
+            raise OSError(f"it must have the files {', '.join(files)}") from error
+
+
+@contextmanager
+def _silenced(library: str) -> Iterator[None]:
+    logger = logging.getLogger(library)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
