@@ -1,0 +1,133 @@
+"""JSON Lines, a scene a line: short enough to write by hand, and lossless. docs/formats.md lists the fields."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from sgplatform.errors import InputError
+from sgplatform.formats import files
+from sgplatform.formats.draft import Draft, source_name
+from sgplatform.formats.reading import IMAGE_FLAGS, Reading
+from sgplatform.names import HUMAN
+from sgplatform.scene import SceneGraph
+
+_TABLES = ("objects", "relations", "attributes")
+_SCENE_FIELDS = {
+    *("image", "width", "height", "digest", "paths", "orientation", *IMAGE_FLAGS),
+    *("dataset", "split", "source", "annotated", "predicted_by", *_TABLES),
+}
+_OBJECT_FIELDS = {"id", "label", "box", "attributes", "score", "source"}
+_RELATION_FIELDS = {"subject", "predicate", "object", "score", "source", "salience", "count"}
+
+
+def read(reading: Reading) -> Iterator[Draft]:
+    if files.json_opening(reading.path) == "[":
+        raise InputError(f"{reading.path}: a JSON list, where the jsonl format has one scene on each line")
+    reading.holds_predictions, names_a_model = _signs_of_predictions(reading.path)
+    for number, line in enumerate(files.text_lines(reading.path), 1):
+        if not line.isspace():
+            with reading.record(place := reading.place(f"line {number}")):
+                record = _parsed(line)
+                if names_a_model and not (record.get("objects") or record.get("source")):
+                    # "Nothing detected" must not be taken for "no human labels", which would erase them.
+                    record["source"] = reading.given_source or names_a_model
+                yield _draft(reading, place, record)
+
+
+def _parsed(line: str) -> Any:
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"broken JSON at column {error.pos + 1}: {error.msg}") from error
+
+
+def _signs_of_predictions(path: Path) -> tuple[bool, str | None]:
+    """Whether rows have scores but no source, and the first model that a line names."""
+    model = None
+    for line in files.text_lines(path):
+        if '"annotated"' in line or not ('"score"' in line or '"source"' in line):
+            continue
+        try:
+            record = orjson.loads(line)
+            for row in (row for table in _TABLES for row in record.get(table) or () if isinstance(row, dict)):
+                source = source_name(row.get("source") or record.get("source"))
+                if source is None and row.get("score") not in (None, 1):
+                    return True, None
+                model = model or (source if source != HUMAN else None)
+        except (ValueError, TypeError, AttributeError):
+            continue  # the second pass reports it
+    return False, model
+
+
+def _draft(reading: Reading, place: str, record: dict[str, Any]) -> Draft:
+    draft = Draft(reading, place, record["image"], record)
+    unknown = record.keys() - _SCENE_FIELDS
+    for index, row in enumerate(record.get("objects") or ()):
+        key = str(row.get("id", index))
+        if len(row["box"]) != 4:
+            raise InputError(f"the box of object {key} is not [x1, y1, x2, y2]")
+        draft.add_object(key, row["label"], row["box"], row)
+        draft.add_attributes_of(key, row)
+        unknown |= row.keys() - _OBJECT_FIELDS
+    for row in record.get("relations") or ():
+        if isinstance(row, list):
+            subject, predicate, target = row
+            row = {"subject": subject, "predicate": predicate, "object": target}
+        draft.add_relation(str(row["subject"]), row["predicate"], str(row["object"]), row)
+        unknown |= row.keys() - _RELATION_FIELDS
+    for row in record.get("attributes") or ():
+        draft.add_attribute(str(row["object"]), row["name"], row)
+    if unknown:
+        draft.note("noted", "unknown field, ignored", ", ".join(sorted(unknown)))
+    return draft
+
+
+def write(scenes: Iterable[SceneGraph], path: Path) -> None:
+    with path.open("wb") as file:
+        options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
+        file.writelines(orjson.dumps(to_record(scene), option=options) for scene in scenes)
+
+
+def to_record(scene: SceneGraph) -> dict[str, Any]:
+    """A scene as the plain values of one line. Fields at their defaults are left off."""
+    image, objects, relations, attributes = scene.image, scene.objects, scene.relations, scene.attributes
+    source = objects.sources[0] if len(objects) else HUMAN
+    defaults = {"score": 1.0, "source": source, "salience": None, "count": 1}
+
+    def rows(table: Any, **columns: Iterable[Any]) -> list[dict[str, Any]]:
+        columns |= {"score": table.scores.tolist(), "source": table.sources}
+        return [
+            {key: value for key, value in zip(columns, row, strict=True) if value != defaults.get(key)}
+            for row in zip(*columns.values(), strict=True)
+        ]
+
+    optional = {
+        "digest": image.digest,
+        "paths": list(image.paths),
+        "orientation": image.orientation != 1 and image.orientation,
+        **{flag: getattr(image, flag) for flag in IMAGE_FLAGS},
+        "predicted_by": scene.predicted_by,
+    }
+    return {
+        "image": image.name,
+        "width": image.width,
+        "height": image.height,
+        "dataset": scene.dataset,
+        "split": scene.split,
+        "annotated": scene.annotated,
+        "source": source,
+        **{key: value for key, value in optional.items() if value},
+        "objects": rows(objects, label=objects.labels, box=objects.boxes.tolist()),
+        "relations": rows(
+            relations,
+            subject=relations.subjects.tolist(),
+            predicate=relations.predicates,
+            object=relations.objects.tolist(),
+            salience=[None if math.isnan(value) else value for value in relations.salience.tolist()],
+            count=relations.counts.tolist(),
+        ),
+        "attributes": rows(attributes, object=attributes.owners.tolist(), name=attributes.names),
+    }

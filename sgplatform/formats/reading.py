@@ -1,0 +1,218 @@
+"""What every reader shares: the user's choices, the report, and the last steps from draft to scene."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sgplatform.errors import InputError
+from sgplatform.formats.draft import Draft, whole_number
+from sgplatform.formats.image_folder import ImageFolder
+from sgplatform.formats.label_map import LabelMap
+from sgplatform.formats.report import Action, ImportReport
+from sgplatform.images.reading import probe
+from sgplatform.names import DEFAULT_DATASET, HUMAN, SPLIT_SPELLINGS, normalise_split
+from sgplatform.scene import ImageInfo, SceneGraph, frames
+from sgplatform.scene.graph import ID_LENGTH
+
+IMAGE_FLAGS = ("nominal_size", "raw_boxes")
+_MISFITS_OF_A_WRONG_FORMAT = 50
+
+
+class FileError(InputError):
+    """The fault lies with the whole file, not with the record in hand."""
+
+
+@dataclass
+class Reading:
+    """One pass over one annotation file. `strict` turns whatever would be left out into an error."""
+
+    format: str
+    path: Path
+    dataset: str | None
+    split: str | None
+    images: ImageFolder | None
+    given_source: str | None
+    label_map: LabelMap
+    report: ImportReport
+    strict: bool
+    holds_predictions: bool = False
+    renamed: set[str] = field(default_factory=set)
+    _fitted: bool = False
+    _misfits: list[str] = field(default_factory=list)
+    _seen: set[tuple[str, str]] = field(default_factory=set)
+
+    @property
+    def source(self) -> str:
+        """That of rows which name none."""
+        return self.given_source or (f"file:{self.path.name}" if self.holds_predictions else HUMAN)
+
+    def uses(self, path: Path) -> Path:
+        if str(path) not in self.report.files:
+            self.report.files.append(str(path))
+        return path
+
+    def place(self, record: str, path: Path | None = None) -> str:
+        return f"{(path or self.path).name}, {record}"
+
+    def note(self, action: Action, cause: str, place: str, detail: str = "") -> None:
+        record = f"{place}: {detail}" if detail else place
+        if self.strict and action == "left out":
+            raise FileError(f"{record} ({cause})")
+        self.report.add_finding(action, cause, record)
+
+    @contextmanager
+    def record(self, place: str) -> Iterator[None]:
+        """Leave out, whole, a record that does not have the format's shape."""
+        try:
+            yield
+        except FileError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            self.note("left out", "malformed record", place, _explained(error))
+            if not self._fitted:
+                self._misfits.append(f"{place}: {_explained(error)}")
+                self._check_format(_MISFITS_OF_A_WRONG_FORMAT)
+        else:
+            self._fitted = True
+
+    @contextmanager
+    def whole_file(self, path: Path, content: str) -> Iterator[None]:
+        """For vocabularies and indexes, without which no record can be trusted."""
+        self.uses(path)
+        try:
+            yield
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise FileError(f"{path}: expected {content}: {_explained(error)}") from error
+
+    def _check_format(self, misfits: int) -> None:
+        """Refuse a file of which many records were tried and none fitted."""
+        if not self._seen and len(self._misfits) >= misfits:
+            raise FileError(f"{self.path}: no record fits the {self.format} format ({self._misfits[0]})")
+
+    def scenes(self, drafts: Iterable[Draft]) -> Iterator[SceneGraph]:
+        for draft in drafts:
+            scene = None
+            with self.record(draft.place):
+                scene = self._finish(draft)
+            if scene:
+                self.report.add_scene(scene)
+                yield scene
+        self._check_format(misfits=1)
+        for name in sorted(set().union(*self.label_map.renames.values()) - self.renamed):
+            self.note("noted", "label map entry that matched nothing", self.label_map.origin, name)
+
+    def _finish(self, draft: Draft) -> SceneGraph | None:
+        fields = draft.fields
+        dataset = self.dataset or fields.get("dataset") or DEFAULT_DATASET
+        scene = draft.builder.build(_image_of(draft), dataset=dataset, split=self._split_of(draft))
+        sources = {*scene.objects.sources, *scene.relations.sources, *scene.attributes.sources}
+        sources = sources or {draft.source}
+        if "annotated" in fields:
+            annotated, predicted_by = _flag(fields, "annotated"), fields.get("predicted_by")
+        else:
+            annotated, predicted_by = HUMAN in sources, "+".join(sorted(sources - {HUMAN})) or None
+        if not isinstance(predicted_by, str | None):
+            raise InputError(f"predicted_by is {predicted_by!r}, not text")
+        scene = replace(scene, annotated=annotated, predicted_by=predicted_by)
+
+        # Ingested files may share a name; annotated ones may not.
+        identity = scene.image.name if annotated or not scene.image.digest else scene.id
+        if (scene.dataset, identity) in self._seen:
+            draft.note("left out", "second record of one image", draft.name)
+            return None
+        if not scene.image.nominal_size:
+            draft.check_extent(scene.image.width, scene.image.height)
+        if self.images:
+            scene = self._with_pixels(scene, draft, self.images)
+        if scene.image.nominal_size and "width" not in fields:
+            draft.note("noted", "no image size is given, so the extent of the boxes stands in for it")
+        self._seen.update([(scene.dataset, identity), (scene.dataset, scene.image.digest or identity)])
+        return scene
+
+    def _with_pixels(self, scene: SceneGraph, draft: Draft, images: ImageFolder) -> SceneGraph:
+        declared, matches = scene.image, images.matches(draft.name)
+        if len(matches) != 1:
+            cause = "several files fit the image's name" if matches else "no image file was found"
+            draft.note("noted", f"{cause}; kept without pixels", ", ".join(map(str, matches)))
+            return scene
+        try:
+            file = probe(matches[0])
+        except InputError as error:
+            self.report.add_finding(
+                "left out", "unreadable image file; labels kept", f"{draft.place}: {error}"
+            )
+            return scene
+        if not frames.could_be(declared, file):
+            detail = f"{file.uri} is {file.width}×{file.height}, not {declared.width}×{declared.height}"
+            draft.note("noted", "the image file has another shape; kept without pixels", detail)
+            return scene
+        if (scene.dataset, file.digest) in self._seen:
+            # One file is one image, so this scene's labels would replace the other's.
+            draft.note("noted", "the image file equals an earlier one; kept without pixels", str(file.uri))
+            return scene
+        if not declared.nominal_size and (file.width, file.height) != (declared.width, declared.height):
+            detail = f"{declared.width}×{declared.height} to {file.width}×{file.height}"
+            draft.note("repaired", "boxes moved onto a scaled or rotated image file", detail)
+        return frames.onto_pixels(scene, file)
+
+    def _split_of(self, draft: Draft) -> str | None:
+        own = draft.fields.get("split")
+        if self.split and own and normalise_split(own) != normalise_split(self.split):
+            draft.note("noted", "the given split replaced the file's own", own)
+        # The name of a file of predictions must not move human labels to another split.
+        if self.split or "split" in draft.fields or draft.source != HUMAN:
+            return self.split or own
+        return self._split_in_name
+
+    @cached_property
+    def _split_in_name(self) -> str | None:
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.path.stem)
+        if self.path.name.lstrip("_").startswith("annotations."):  # as in valid/_annotations.coco.json
+            words.append(self.path.absolute().parent.name)
+        splits = sorted({SPLIT_SPELLINGS.get(word.lower(), "") for word in words} - {""})
+        if len(splits) > 1:
+            raise FileError(f"{self.path}: its name says both {' and '.join(splits)}; give the split")
+        return splits[0] if splits else None
+
+
+def image_fields(record: Mapping[str, Any]) -> dict[str, Any]:
+    """What `Draft` takes from another format's image record, whose other keys may mean anything."""
+    fields = {key: record[key] for key in ("width", "height", *IMAGE_FLAGS) if key in record}
+    if isinstance(record.get("split", 0), str | None):
+        fields["split"] = record["split"]
+    return fields | {"source": record.get("label_source")}
+
+
+def _image_of(draft: Draft) -> ImageInfo:
+    fields = draft.fields
+    flags = {flag: _flag(fields, flag) for flag in IMAGE_FLAGS}
+    if fields.get("width") is None and fields.get("height") is None:
+        width, height = map(math.ceil, draft.extent)
+        flags |= {"nominal_size": True}
+    else:
+        width, height = whole_number(fields["width"]), whole_number(fields["height"])
+    digest, paths, orientation = fields.get("digest"), fields.get("paths", []), fields.get("orientation", 1)
+    if digest is not None and not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", digest):
+        raise InputError(f"the digest {digest!r} is not {ID_LENGTH} hex digits")
+    if not (isinstance(paths, list) and all(isinstance(path, str) for path in paths)):
+        raise InputError(f"paths is {paths!r}, not a list of paths")
+    if orientation not in range(1, 9):
+        raise InputError(f"the orientation {orientation!r} is not between 1 and 8")
+    return ImageInfo(draft.name, width, height, digest, tuple(paths), int(orientation), **flags)
+
+
+def _flag(fields: Mapping[str, Any], name: str) -> bool:
+    if not isinstance(value := fields.get(name, False), bool):
+        raise InputError(f"{name} is {value!r}, not true or false")
+    return value
+
+
+def _explained(error: Exception) -> str:
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)
