@@ -19,3 +19,7 @@ class StoreError(SgpError):
 
 class ModelError(SgpError):
     """A model could not be loaded or run."""
+
+
+class QueryTimeoutError(StoreError):
+    """A query ran past its time limit."""

@@ -27,6 +27,8 @@ def onto_pixels(scene: SceneGraph, file: ImageInfo) -> SceneGraph:
     fits_upright, fits_raw = _shapes_agree(declared, file)
     raw = declared.raw_boxes if declared.nominal_size or fits_upright == fits_raw else fits_raw
     old_size, new_size = (np.array([image.width, image.height] * 2) for image in (declared, file))
+    if declared.pixel_boxes or file.pixel_boxes:
+        old_size = new_size[::-1] if raw and file.orientation >= 5 else new_size
     if raw and file.orientation != 1:
         boxes = geometry.to_upright(boxes / old_size, file.orientation) * new_size
     elif (old_size != new_size).any():

@@ -26,11 +26,13 @@ class ImageInfo:
     digest: str | None = None
     """The hash of the file's bytes; None while the image is known only from annotations."""
     paths: tuple[str, ...] = ()
-    """Where the file was seen, the latest first."""
+    """Where the file was seen. The first is its `uri`."""
     orientation: int = 1
     """The file's EXIF orientation."""
     nominal_size: bool = False
     """The true size is unknown, and width and height stand in for it."""
+    pixel_boxes: bool = False
+    """With `nominal_size` only: the boxes are in the file's pixels already, and the size is their extent."""
     raw_boxes: bool = False
     """Without pixels only: the format's boxes fit a file's raw pixels, before any EXIF rotation."""
 

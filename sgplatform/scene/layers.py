@@ -106,17 +106,25 @@ def merged(scene: SceneGraph) -> SceneGraph:
         np.concatenate(match_things([layer.objects for layer in layers])), return_inverse=True
     )
     joined = both.renumbered(both.objects[kept], new_row)
-    relations, attributes = joined.relations, joined.attributes
-    return replace(
-        joined,
-        relations=relations[_firsts(zip(*relations.pairs.T.tolist(), relations.predicates, strict=True))],
-        attributes=attributes[_firsts(zip(attributes.owners.tolist(), attributes.names, strict=True))],
-        predicted_by=scene.predicted_by,
-    )
+    return replace(without_repeats(joined, add_counts=False), predicted_by=scene.predicted_by)
 
 
-def _firsts(keys: Iterable[Hashable]) -> list[int]:
+def without_repeats(scene: SceneGraph, *, add_counts: bool = True) -> SceneGraph:
+    """Keep the first of equal relations, and of equal attributes."""
+    relations, attributes = scene.relations, scene.attributes
+    relation_firsts = _first_rows(zip(*relations.pairs.T.tolist(), relations.predicates, strict=True))
+    attribute_firsts = _first_rows(zip(attributes.owners.tolist(), attributes.names, strict=True))
+    kept_relations, kept_attributes = sorted(set(relation_firsts)), sorted(set(attribute_firsts))
+    if (len(kept_relations), len(kept_attributes)) == (len(relations), len(attributes)):
+        return scene
+    if add_counts and len(relations):
+        relations = relations.replace(
+            counts=np.bincount(relation_firsts, relations.counts, len(relations)).clip(1)
+        )
+    return replace(scene, relations=relations[kept_relations], attributes=attributes[kept_attributes])
+
+
+def _first_rows(keys: Iterable[Hashable]) -> list[int]:
+    """For each row, the first row with its key."""
     first_row: dict[Hashable, int] = {}
-    for row, key in enumerate(keys):
-        first_row.setdefault(key, row)
-    return list(first_row.values())
+    return [first_row.setdefault(key, row) for row, key in enumerate(keys)]

@@ -1,0 +1,179 @@
+"""Reads and writes the catalog. Its tables are defined once, in migrations/versions."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from filelock import FileLock
+
+from sgplatform.errors import NotFoundError, StoreError
+
+REVISION = "0001"
+VERSION_TABLE = "sgp_catalog_version"
+
+
+@dataclass
+class Run:
+    """A command under way. What is set on it is saved when it ends, however it ends."""
+
+    id: int
+    _catalog: "Catalog"
+    model: str | None = None
+    results: dict[str, Any] = field(default_factory=dict)
+    failed: int = 0
+
+    def fail(self, path: str | Path, cause: str) -> None:
+        """Record a file that could not be used."""
+        self.failed += 1
+        row = {"run": self.id, "path": _storable(str(path)), "cause": _storable(cause)}
+        self._catalog._execute(self._catalog._failures.insert().values(row))
+
+
+@dataclass(frozen=True)
+class ModelVersion:
+    name: str
+    version: int
+    kind: str
+    folder: Path
+    created: datetime
+    metrics: dict[str, Any]
+    is_default: bool
+
+
+class Catalog:
+    """SQLite in `folder`, or the database at a SQLAlchemy `url`."""
+
+    def __init__(self, folder: Path, url: str | None = None) -> None:
+        self._folder = folder
+        tables = sql.MetaData()
+        with _clear_errors():
+            address = sql.make_url(url or sql.URL.create("sqlite", database=str(folder / "catalog.sqlite")))
+            waiting = {"timeout": 60} if address.get_backend_name() == "sqlite" else {}
+            self._engine = sql.create_engine(address, connect_args=waiting, json_serializer=_as_json)
+            if self._revision() != REVISION:
+                self._migrate()
+            self._runs, self._failures, self._models = (
+                sql.Table(f"sgp_{name}", tables, autoload_with=self._engine)
+                for name in ("runs", "failures", "models")
+            )
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def run(self, kind: str, settings: Mapping[str, Any]) -> Iterator[Run]:
+        """Record a run. One that was killed keeps the status `unfinished`."""
+        row = {
+            "kind": kind,
+            "status": "unfinished",
+            "started": _now(),
+            "settings": dict(settings),
+            "results": {},
+        }
+        with _clear_errors(), self._engine.begin() as connection:
+            key = connection.execute(self._runs.insert().values(row)).inserted_primary_key
+        assert key is not None
+        run, start = Run(key[0], self), time.perf_counter()
+        status, message = "interrupted", None
+        try:
+            yield run
+            status = "some failed" if run.failed else "done"
+        except Exception as error:
+            status, message = "failed", _storable(str(error))
+            raise
+        finally:
+            outcome = {"status": status, "error": message, "model": run.model, "results": run.results}
+            update = self._runs.update().where(self._runs.c.id == run.id)
+            self._execute(update.values(seconds=time.perf_counter() - start, **outcome))
+
+    def runs(self, limit: int | None = None, kind: str | None = None) -> list[dict[str, Any]]:
+        """The latest first. Times are UTC."""
+        failed = sql.select(sql.func.count()).where(self._failures.c.run == self._runs.c.id).scalar_subquery()
+        query = sql.select(self._runs, failed.label("failed")).order_by(self._runs.c.id.desc()).limit(limit)
+        return self._execute(query.where(self._runs.c.kind == kind) if kind else query)
+
+    def failures(self, run: int) -> list[dict[str, Any]]:
+        if not self._execute(sql.select(self._runs.c.id).where(self._runs.c.id == run)):
+            raise NotFoundError(f"no run {run}")
+        columns = self._failures.c
+        return self._execute(
+            sql.select(columns.path, columns.cause).where(columns.run == run).order_by(columns.id)
+        )
+
+    def add_model(self, name: str, kind: str, folder: Path, metrics: Mapping[str, Any]) -> ModelVersion:
+        """Register the next version of a name. A folder inside the store's own moves with the store."""
+        columns = self._models.c
+        version = sql.select(sql.func.coalesce(sql.func.max(columns.version), 0) + 1).where(
+            columns.name == name
+        )
+        folder = folder.resolve()
+        place = folder.relative_to(self._folder) if folder.is_relative_to(self._folder) else folder
+        row = {"name": name, "kind": kind, "folder": str(place), "created": _now(), "metrics": dict(metrics)}
+        self._execute(
+            self._models.insert().values(version=version.scalar_subquery(), is_default=False, **row)
+        )
+        return [model for model in self.models(name) if model.folder == folder][-1]
+
+    def models(self, name: str | None = None) -> list[ModelVersion]:
+        """By name, the oldest version first."""
+        query = sql.select(self._models).order_by(self._models.c.name, self._models.c.version)
+        rows = self._execute(query.where(self._models.c.name == name) if name else query)
+        return [ModelVersion(**{**row, "folder": self._folder / row["folder"]}) for row in rows]
+
+    def set_default_model(self, kind: str, model: ModelVersion | None) -> None:
+        """Make a version the default of its kind, or with None go back to the bundled one."""
+        columns = self._models.c
+        chosen = (columns.name == model.name) & (columns.version == model.version) if model else sql.false()
+        self._execute(self._models.update().where(columns.kind == kind).values(is_default=chosen))
+
+    def _execute(self, statement: sql.Executable) -> list[dict[str, Any]]:
+        with _clear_errors(), self._engine.begin() as connection:
+            result = connection.execute(statement)
+            return [dict(row) for row in result.mappings()] if isinstance(statement, sql.Select) else []
+
+    def _revision(self) -> str | None:
+        with self._engine.connect() as connection:
+            if not sql.inspect(connection).has_table(VERSION_TABLE):
+                return None
+            return connection.scalar(sql.select(sql.table(VERSION_TABLE, sql.column("version_num"))))
+
+    def _migrate(self) -> None:
+        from alembic import command, config, util
+
+        settings = config.Config()
+        settings.set_main_option("script_location", "sgplatform.catalog:migrations")
+        with FileLock(self._folder / "catalog.lock"), self._engine.begin() as connection:
+            settings.attributes["connection"] = connection
+            try:
+                command.upgrade(settings, "head")
+            except util.CommandError as error:
+                raise StoreError(
+                    "the catalog was written by a newer sgplatform; upgrade sgplatform"
+                ) from error
+
+
+@contextmanager
+def _clear_errors() -> Iterator[None]:
+    try:
+        yield
+    except (sql.exc.SQLAlchemyError, ModuleNotFoundError) as error:
+        raise StoreError(f"the catalog cannot be used: {str(error).splitlines()[0]}") from error
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None, microsecond=0)
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, default=str)
+
+
+def _storable(text: str) -> str:
+    """A file name need not be valid Unicode."""
+    return text.encode(errors="backslashreplace").decode()

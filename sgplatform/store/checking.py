@@ -1,0 +1,159 @@
+"""Computes again all that the graph derives from its scenes, and compares or mends it."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from sgplatform.errors import InputError
+from sgplatform.priors.statistics import PairStatistics, Statistics
+from sgplatform.store import pair_statistics, reading, schema, similarity, vocabulary, writing
+from sgplatform.store.connection import Run
+from sgplatform.store.rows import ImageRows, record_of, rows_of
+from sgplatform.store.schema import node_key, run_rows
+
+
+class Difference(NamedTuple):
+    what: str
+    where: str
+    stored: Any
+    expected: Any
+
+
+def check(run: Run, *, repair: bool) -> list[Difference]:
+    differences: list[Difference] = []
+    names: vocabulary.Names = Counter()
+    statistics: dict[str, Statistics] = defaultdict(lambda: defaultdict(PairStatistics))
+    stale: list[tuple[ImageRows, ImageRows]] = []
+    for chunk in reading.in_chunks([record[0] for record in run("MATCH (i:Image:Sgp) RETURN i.id")]):
+        for stored in reading.read_rows(run, chunk).values():
+            try:
+                record = record_of(stored)
+            except (InputError, KeyError) as error:
+                raise InputError(
+                    f"image {stored.image['id']} was changed into no valid scene: {error}"
+                ) from error
+            expected = rows_of(record)
+            names.update(vocabulary.count([expected]))
+            for dataset, part in pair_statistics.counted([record]).items():
+                for pair, values in part.items():
+                    statistics[dataset][pair].add(values)
+            if found := next(_scene_differences(stored, expected), None):
+                differences.append(found)
+                # Layers that are right keep their nodes.
+                for layer, rows in expected.layers.items():
+                    if not any(_differences("", "", vars(stored.layers[layer]), vars(rows))):
+                        stored.layers[layer] = rows
+                stale.append((stored, expected))
+    stored_names = vocabulary.read(run)
+    differences += [
+        Difference(f"{label} count", name, stored_names[label, name], names[label, name])
+        for label, name in sorted({*names, *stored_names})
+        if stored_names.get((label, name)) != names.get((label, name))
+    ]
+    prior_differences = [*_pair_differences(run, statistics), *_similarity_differences(run, statistics)]
+    if repair:
+        schema.delete_nodes(
+            run, [node_key(*name) for name, uses in stored_names.items() if not uses and not names[name]]
+        )
+        names.subtract(stored_names)
+        unused = vocabulary.add(run, names)
+        writing.replace_rows(run, stale)
+        if prior_differences:
+            _rebuild_prior(run, statistics)
+        schema.delete_nodes(run, unused)
+    return differences + prior_differences
+
+
+def _differences(what: str, where: str, stored: Any, expected: Any) -> Iterator[Difference]:
+    """Properties that users have added to our nodes are no difference."""
+    if isinstance(expected, dict) and isinstance(stored, dict):
+        for name, value in expected.items():
+            yield from _differences(f"{what} {name}", where, stored.get(name), value)
+    elif isinstance(expected, list | tuple) and isinstance(stored, list | tuple):
+        if len(stored) != len(expected):
+            yield Difference(f"{what} count", where, len(stored), len(expected))
+        for pair in zip(stored, expected, strict=False):
+            yield from _differences(what, where, *pair)
+    elif isinstance(expected, float) and isinstance(stored, float):
+        if not math.isclose(stored, expected, rel_tol=1e-6, abs_tol=1e-6):
+            yield Difference(what, where, stored, expected)
+    elif stored != expected:
+        yield Difference(what, where, stored, expected)
+
+
+def _scene_differences(stored: ImageRows, expected: ImageRows) -> Iterator[Difference]:
+    where = expected.image["name"]
+    yield from _differences("image", where, stored.image, expected.image)
+    yield from _differences("layers", where, sorted(stored.layers), sorted(expected.layers))
+    for layer, entry in expected.entries.items():
+        yield from _differences("dataset", where, stored.entries.get(layer), entry)
+    for layer, rows in expected.layers.items():
+        yield from _differences("scene", where, vars(stored.layers[layer]), vars(rows))
+
+
+def _pair_differences(run: Run, statistics: Mapping[str, Statistics]) -> Iterator[Difference]:
+    expected = {
+        (dataset, *pair): {
+            **pair_statistics.properties(values),
+            "edges": sorted(values.predicates.items()),
+            "ends": pair,
+        }
+        for dataset, pairs in statistics.items()
+        for pair, values in pairs.items()
+    }
+    stored = {
+        (node["dataset"], node["subject"], node["object"]): {
+            **node,
+            "edges": sorted(edges),
+            "ends": subject + target,
+        }
+        for node, edges, subject, target in run(
+            f"""MATCH (n:CategoryPair:Sgp) {pair_statistics.RETURN_PAIR},
+            [(n)-[:SUBJECT]->(s) | s.name], [(n)-[:OBJECT]->(t) | t.name]"""
+        )
+    }
+    for key in sorted({*expected, *stored}):
+        where = "{}: {} → {}".format(*key)
+        if key in stored and key in expected:
+            yield from _differences("pair", where, stored[key], expected[key])
+        else:
+            yield Difference(
+                "pair count", where, *(side.get(key, {}).get("count", 0) for side in (stored, expected))
+            )
+
+
+def _similarity_differences(run: Run, statistics: Mapping[str, Statistics]) -> Iterator[Difference]:
+    observed: Counter[str] = Counter()
+    for pairs in statistics.values():
+        for pair, values in pairs.items():
+            for category in pair:
+                observed[category] += values.count
+    linked = set(sorted(observed, key=lambda name: (-observed[name], name))[: similarity.MOST_CATEGORIES])
+    links = similarity.links(linked, linked)
+    for name, rows, is_linked, edges in run(
+        """MATCH (c:Category:Sgp)
+        RETURN c.name, c.observed, c.linked, [(c)-[e:SIMILAR_TO]->(b:Sgp) | [b.name, e.weight]]"""
+    ):
+        yield from _differences(
+            "category rows", name, [rows or 0, bool(is_linked)], [observed[name], name in linked]
+        )
+        weights, wanted = dict(edges), links.get(name, {})
+        # Embeddings differ in their last digits between machines, so an edge at the threshold may come or go.
+        for other in sorted({*weights, *wanted}):
+            pair = [side.get(other, similarity.LEAST_COSINE) for side in (weights, wanted)]
+            if abs(pair[0] - pair[1]) > 1e-3:
+                yield Difference("similarity", f"{name} → {other}", weights.get(other), wanted.get(other))
+
+
+def _rebuild_prior(run: Run, statistics: Mapping[str, Statistics]) -> None:
+    run("MATCH (n:CategoryPair:Sgp) DETACH DELETE n")
+    categories = [record[0] for record in run("MATCH (c:Category:Sgp) RETURN c.name")]
+    similarity.unlink(run, categories)
+    run_rows(
+        run, "MATCH (c:Sgp {key: row}) REMOVE c.observed", [node_key("Category", name) for name in categories]
+    )
+    ends: Counter[str] = Counter()
+    for dataset, pairs in statistics.items():
+        ends.update(pair_statistics.save(run, dataset, {}, pairs))
+    similarity.update(run, ends)

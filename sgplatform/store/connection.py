@@ -1,0 +1,200 @@
+"""Bolt connections to either engine. All that differs between the two is in this file."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import neo4j
+from neo4j.exceptions import AuthError, DriverError, Neo4jError
+
+from sgplatform.errors import InputError, NotFoundError, QueryTimeoutError, StoreError
+from sgplatform.store import embedded
+
+T = TypeVar("T")
+Run = Callable[..., list[Any]]
+"""Runs a statement with keyword parameters, and returns its records."""
+
+_NEO4J_SCHEMES = {f"{name}{tls}" for name in ("neo4j", "bolt") for tls in ("", "+s", "+ssc")}
+
+# The driver logs what it also raises, and Python would print that when nobody has set up logging.
+logging.getLogger("neo4j").addHandler(logging.NullHandler())
+
+
+class Connection:
+    engine: Literal["neo4j", "embedded"]
+    location: str
+    _reader: neo4j.Driver
+    _writer: neo4j.Driver
+    _database: str | None
+
+    def __init__(self) -> None:
+        self._resources = ExitStack()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def read(self, text: str, /, **parameters: Any) -> list[Any]:
+        return list(self.stream(text, parameters))
+
+    def stream(self, text: str, parameters: Mapping[str, Any], timeout: float | None = None) -> Iterator[Any]:
+        """Records of a query that the engine will not let write."""
+        with (
+            self._clear_errors(timeout),
+            self._reader.session(database=self._database, default_access_mode=neo4j.READ_ACCESS) as session,
+            self._time_limit(text, timeout),
+        ):
+            yield from session.run(neo4j.Query(text, timeout=timeout), dict(parameters))
+
+    def write_alone(
+        self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
+    ) -> list[Any]:
+        """Run one statement in a transaction of its own, as schema changes need."""
+        with (
+            self._clear_errors(timeout),
+            self._write_turn(),
+            self._writer.session(database=self._database) as session,
+            self._time_limit(text, timeout),
+        ):
+            return list(session.run(neo4j.Query(text, timeout=timeout), dict(parameters)))
+
+    def transaction(self, work: Callable[[Run], T]) -> T:
+        """Commit all of `work` or none of it. The driver repeats it after a passing fault."""
+
+        def attempt(transaction: neo4j.ManagedTransaction) -> T:
+            return work(lambda text, /, **parameters: list(transaction.run(text, parameters)))
+
+        with (
+            self._clear_errors(),
+            self._write_turn(),
+            self._writer.session(database=self._database, fetch_size=-1) as session,
+        ):
+            return session.execute_write(attempt)
+
+    def _driver(self, address: str, auth: tuple[str, str] | None) -> neo4j.Driver:
+        driver = neo4j.GraphDatabase.driver(
+            address, auth=auth, connection_timeout=10, telemetry_disabled=True
+        )
+        return self._resources.enter_context(driver)
+
+    def _write_turn(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def _time_limit(self, text: str, timeout: float | None) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    @contextmanager
+    def _clear_errors(self, timeout: float | None = None) -> Iterator[None]:
+        try:
+            yield
+        except AuthError as error:
+            hint = "set NEO4J_USERNAME and NEO4J_PASSWORD"
+            raise StoreError(f"{self.location} refused the user name or password; {hint}") from error
+        except Neo4jError as error:
+            code = error.code or ""
+            if timeout and any(word in code for word in ("TimedOut", "Terminated")):
+                raise QueryTimeoutError(f"the query was stopped after {timeout:g} s") from error
+            if code.endswith(("Statement.AccessMode", "Security.Forbidden")) and "LOAD CSV" not in str(error):
+                raise StoreError("the database refused to write: this query needs --write") from error
+            raise StoreError(" ".join(str(error.message).split())[:600]) from error
+        except DriverError as error:
+            raise StoreError(
+                f"cannot reach {self.location}: {str(error).splitlines()[0].rstrip(':')}"
+            ) from error
+
+
+class _Neo4j(Connection):
+    engine = "neo4j"
+
+    def __init__(self, address: str) -> None:
+        super().__init__()
+        if "@" in address:
+            raise InputError(
+                "put the user and password in NEO4J_USERNAME and NEO4J_PASSWORD, not in the address"
+            )
+        if (scheme := address.partition("://")[0]) not in _NEO4J_SCHEMES:
+            raise InputError(f"a store is a folder, neo4j://… or bolt://…, not {scheme}://…")
+        self.location = address
+        self._database = os.environ.get("NEO4J_DATABASE") or None
+        password = os.environ.get("NEO4J_PASSWORD")
+        auth = (os.environ.get("NEO4J_USERNAME") or "neo4j", password) if password else None
+        with self._clear_errors():
+            self._reader = self._writer = self._driver(address, auth)
+
+    @contextmanager
+    def _clear_errors(self, timeout: float | None = None) -> Iterator[None]:
+        try:
+            with super()._clear_errors(timeout):
+                yield
+        except ValueError as error:
+            # The driver's word for a bad port or a host name that does not resolve.
+            if isinstance(error, InputError) or not str(error).startswith(("Cannot resolve", "Port ")):
+                raise
+            raise StoreError(f"cannot reach {self.location}: {error}") from error
+
+
+class _Embedded(Connection):
+    engine = "embedded"
+
+    def __init__(self, folder: Path, create: bool) -> None:
+        super().__init__()
+        self.location = str(folder)
+        self._layout = embedded.Layout(folder)
+        if not self._layout.graph.is_dir():
+            if not create:
+                raise NotFoundError(f"there is no store in {folder}; `sgp ingest` or `sgp import` makes one")
+            if (
+                self._layout.runtime.exists() or self._layout.log.exists()
+            ) and not self._layout.graph.is_dir():
+                raise InputError(f"{folder} holds files that a store would overwrite; choose another folder")
+            self._layout.graph.mkdir(parents=True, exist_ok=True)
+        access, presence = embedded.join(folder)
+        self._resources.enter_context(presence)
+        self._database = embedded.DATABASE
+        self._reader, self._writer = (
+            self._driver(f"bolt://127.0.0.1:{access.bolt_port}", (user, access.passwords[user]))
+            for user in (embedded.READER, embedded.WRITER)
+        )
+
+    def _write_turn(self) -> AbstractContextManager[Any]:
+        """ArcadeDB takes no locks and fails the later of two commits, so writers queue outside it."""
+        from filelock import FileLock
+
+        return FileLock(self._layout.lock("write"))
+
+    @contextmanager
+    def _time_limit(self, text: str, timeout: float | None) -> Iterator[None]:
+        """ArcadeDB ignores Bolt's timeout, and goes on with a query whose caller has left."""
+        timer = threading.Timer(timeout or 0, self._terminate, (text,))
+        timer.daemon = True
+        if timeout:
+            timer.start()
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._terminate(text)
+            raise
+        finally:
+            timer.cancel()
+
+    def _terminate(self, text: str) -> None:
+        with suppress(DriverError, Neo4jError), self._writer.session(database=self._database) as session:
+            running = session.run("SHOW TRANSACTIONS").data()
+            same = [row for row in running if _same_query(row["currentQuery"], text)]
+            if same:
+                oldest = min(same, key=lambda row: row["startTime"])
+                session.run("TERMINATE TRANSACTIONS $id", id=oldest["transactionId"]).consume()
+
+
+def _same_query(shown: str, text: str) -> bool:
+    """The engine lists a long query cut short."""
+    return shown.strip()[:200] == text.strip()[:200]
+
+
+def connect(location: str | Path, *, create: bool) -> Connection:
+    if "://" in str(location):
+        return _Neo4j(str(location))
+    return _Embedded(Path(location).expanduser().resolve(), create)

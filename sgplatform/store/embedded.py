@@ -1,0 +1,121 @@
+"""Joins the process that serves an embedded store, starting it when there is none.
+
+The process (`engine.py`) lives while any command holds a connection to its presence port.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgplatform.errors import StoreError
+
+DATABASE = "sgp"
+WRITER, READER = "root", "reader"
+ALREADY_SERVED = 3
+"""The engine's exit status when another one has the store."""
+START_SECONDS = 600
+"""Generous, because the engine replays its log after a crash."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path
+
+    @property
+    def graph(self) -> Path:
+        return self.folder / "graph"
+
+    @property
+    def runtime(self) -> Path:
+        """What exists only while the engine runs."""
+        return self.folder / "runtime"
+
+    @property
+    def access_file(self) -> Path:
+        return self.runtime / "access.json"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "engine.log"
+
+    def lock(self, name: str) -> Path:
+        return self.graph / f"{name}.lock"
+
+
+@dataclass(frozen=True)
+class Access:
+    folder: str
+    pid: int
+    presence_port: int
+    greeting: str
+    bolt_port: int
+    passwords: dict[str, str]
+
+
+def join(folder: Path) -> tuple[Access, socket.socket]:
+    """How to reach the engine, and the socket that keeps it running until it is closed."""
+    layout = Layout(folder)
+    engine: subprocess.Popen[bytes] | None = None
+    deadline = time.monotonic() + START_SECONDS
+    while time.monotonic() < deadline:
+        if joined := _try_join(layout):
+            return joined
+        status = engine.poll() if engine else ALREADY_SERVED
+        if status in (0, ALREADY_SERVED):
+            engine = _start(layout) if _is_free(layout) else None
+        elif status is not None:
+            last_lines = layout.log.read_text(errors="replace").strip().splitlines()[-1:]
+            raise StoreError(f"the embedded engine did not start (see {layout.log}): {''.join(last_lines)}")
+        time.sleep(0.03)
+    raise StoreError(f"the embedded engine of {folder} did not answer within {START_SECONDS} s")
+
+
+def _try_join(layout: Layout) -> tuple[Access, socket.socket] | None:
+    try:
+        access = Access(**json.loads(layout.access_file.read_bytes()))
+        # A copied store carries the original's access file.
+        if access.folder != str(layout.folder):
+            return None
+        presence = socket.create_connection(("127.0.0.1", access.presence_port), timeout=5)
+    except (FileNotFoundError, ConnectionError, TimeoutError):
+        return None
+    try:
+        # After a crash, the port may be another program's.
+        if presence.recv(len(access.greeting)) == access.greeting.encode():
+            return access, presence
+    except (ConnectionError, TimeoutError):
+        pass
+    presence.close()
+    return None
+
+
+def _is_free(layout: Layout) -> bool:
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(layout.lock("engine"), blocking=False):
+            return True
+    except Timeout:
+        return False
+
+
+def _start(layout: Layout) -> subprocess.Popen[bytes]:
+    with layout.log.open("ab") as log:
+        # In a session of its own, so that Ctrl-C on one command does not stop the engine under the others.
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "sgplatform.store.engine", str(layout.folder)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=layout.graph,
+            env={
+                **os.environ,
+                "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
+            },
+            start_new_session=True,
+        )

@@ -1,0 +1,144 @@
+"""The process that serves an embedded store: ArcadeDB over Bolt, on loopback, while it has users."""
+
+import json
+import os
+import secrets
+import selectors
+import shutil
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from sgplatform.store.embedded import ALREADY_SERVED, DATABASE, READER, WRITER, Access, Layout
+
+IDLE_SECONDS = float(os.environ.get("SGP_ENGINE_IDLE", "10"))
+LOGGING = "handlers = java.util.logging.ConsoleHandler\n.level = SEVERE\n"
+READ_ONLY_GROUP = {
+    "access": [],
+    "resultSetLimit": -1,
+    "readTimeout": -1,
+    "types": {"*": {"access": ["readRecord"]}},
+}
+
+
+def serve(layout: Layout) -> None:
+    shutil.rmtree(layout.runtime, ignore_errors=True)
+    layout.runtime.mkdir(mode=0o700)
+    passwords = {user: secrets.token_hex(24) for user in (WRITER, READER)}
+    server, bolt_port = _start_server(layout, passwords)
+    with socket.create_server(("127.0.0.1", 0)) as presence:
+        port, greeting = presence.getsockname()[1], secrets.token_hex(8)
+        access = Access(str(layout.folder), os.getpid(), port, greeting, bolt_port, passwords)
+        draft = layout.access_file.with_suffix(".draft")
+        draft.touch(mode=0o600)
+        draft.write_text(json.dumps(asdict(access)))
+        draft.rename(layout.access_file)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            _wait_until_idle(presence, layout, greeting)
+    server.stop()
+    shutil.rmtree(layout.runtime)
+    layout.log.unlink(missing_ok=True)
+
+
+def _start_server(layout: Layout, passwords: dict[str, str]) -> tuple[Any, int]:
+    import jpype
+    from arcadedb_embedded.jvm import start_jvm
+
+    logging = layout.runtime / "logging.properties"
+    logging.write_text(LOGGING)
+    settings = {
+        "server.rootPath": layout.runtime,
+        "server.databaseDirectory": layout.graph,
+        "server.logsDirectory": layout.runtime,
+        "server.mode": "test",  # no Studio, and errors keep their messages
+        "server.saltIterations": 1,  # stretching adds nothing to 192 random bits
+        "server.httpIncomingHost": "127.0.0.1",
+        "server.httpIncomingPort": 0,
+        "server.plugins": "Bolt:com.arcadedb.bolt.BoltProtocolPlugin",
+        "serverMetrics": "false",
+        "bolt.host": "127.0.0.1",
+        "bolt.port": 0,
+        "bolt.maxMessageSize": 1 << 30,
+        "txWalFlush": 1,
+        "polyglotEngineEnabled": "false",
+        "opencypher.loadCsv.allowFileUrls": "false",
+        "opencypher.loadCsv.allowRemoteUrls": "false",
+        "queryMaxHeapElementsAllowedPerOp": -1,  # the limit on the queries' memory remains
+    }
+    start_jvm(
+        heap_size=os.environ.get("SGP_ENGINE_MEMORY", "2g"),
+        jvm_args=[
+            "-Xrs",  # or SIGTERM crashes the JVM
+            "-XX:+UseParallelGC",
+            "-XX:-UsePerfData",
+            f"-XX:ErrorFile={layout.log}",
+            f"-Djava.util.logging.config.file={logging}",
+            *(f"-Darcadedb.{name}={value}" for name, value in settings.items()),
+        ],
+    )
+    configuration = jpype.JClass("com.arcadedb.ContextConfiguration")()
+    configuration.setValue("arcadedb.server.rootPassword", passwords[WRITER])
+    server = jpype.JClass("com.arcadedb.server.ArcadeDBServer")(configuration)
+    server.start()
+    server.getOrCreateDatabase(DATABASE)
+
+    # Over Bolt a read transaction lets writes through, so reads go through a user who may not write.
+    security, as_json = server.getSecurity(), jpype.JClass("com.arcadedb.serializer.json.JSONObject")
+    security.saveGroup(DATABASE, READER, as_json(json.dumps(READ_ONLY_GROUP)))
+    password = str(security.encodePassword(passwords[READER]))
+    security.createUser(
+        as_json(json.dumps({"name": READER, "password": password, "databases": {DATABASE: [READER]}}))
+    )
+    (bolt,) = (plugin for plugin in server.getPlugins() if "Bolt" in str(plugin.getName()))
+    return server, int(bolt.getPort())
+
+
+def _wait_until_idle(presence: socket.socket, layout: Layout, greeting: str) -> None:
+    selector = selectors.DefaultSelector()
+    selector.register(presence, selectors.EVENT_READ)
+    # Holding the file open keeps its inode from being used again.
+    with layout.access_file.open("rb") as ours:
+        # The command that started us needs a moment to join, however short the idle time is.
+        stop_at = time.monotonic() + max(IDLE_SECONDS, 5)
+        while len(selector.get_map()) > 1 or time.monotonic() < stop_at:
+            for key, _ in selector.select(0.1):
+                if key.fileobj is presence:
+                    user, _ = presence.accept()
+                    selector.register(user, selectors.EVENT_READ, user)
+                    with suppress(ConnectionError):
+                        user.sendall(greeting.encode())
+                else:
+                    selector.unregister(key.data)
+                    key.data.close()
+                    stop_at = time.monotonic() + IDLE_SECONDS
+            if not _still_there(layout.access_file, ours.fileno()):
+                # The store was deleted or moved. A clean stop would write into whatever has its path now.
+                os._exit(0)
+
+
+def _still_there(path: Path, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(descriptor))
+    except FileNotFoundError:
+        return False
+
+
+def main() -> None:
+    layout = Layout(Path(sys.argv[1]))
+    try:
+        with FileLock(layout.lock("engine"), timeout=0.5):
+            serve(layout)
+    except Timeout:
+        sys.exit(ALREADY_SERVED)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Reads images' records from the graph."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from sgplatform.scene import ImageInfo
+from sgplatform.store.connection import Run
+from sgplatform.store.record import ImageRecord
+from sgplatform.store.rows import ImageRows, image_info, record_of, stored_rows
+from sgplatform.store.schema import node_key, run_rows
+
+IMAGES_A_READ = 500
+
+_IMAGE = "MATCH (i:Sgp {key: row}) RETURN properties(i), [(i)<-[:HOLDS]-(f:Sgp) | f.path]"
+_WHOLE_IMAGE = f"""{_IMAGE},
+    [(i)-[m:IN_DATASET]->(d:Sgp) | [d.name, properties(m)]],
+    [(i)-[:CONTAINS]->(o:Sgp) | properties(o)],
+    [(i)-[:CONTAINS]->(s:Sgp)-[r:RELATES]->(t:Sgp) WHERE r.predicate IS NOT NULL
+        | [s.id, t.id, properties(r)]],
+    [(i)-[:CONTAINS]->(h:Sgp)-[e:HAS_ATTRIBUTE]->(a:Sgp) | [h.id, a.name, properties(e)]]"""
+
+
+class StoredImage(NamedTuple):
+    image: ImageInfo
+    predicted_by: str | None
+    datasets: frozenset[str]
+
+
+def in_chunks(ids: list[str], size: int = IMAGES_A_READ) -> Iterator[list[str]]:
+    return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+def read_rows(run: Run, ids: Iterable[str]) -> dict[str, ImageRows]:
+    found = run_rows(run, _WHOLE_IMAGE, [node_key("Image", image_id) for image_id in ids])
+    return {record[0]["id"]: stored_rows(record) for record in found}
+
+
+def read_records(run: Run, ids: list[str]) -> Iterator[ImageRecord]:
+    """The records of those ids that are stored, in that order."""
+    for chunk in in_chunks(ids):
+        found = read_rows(run, chunk)
+        yield from (record_of(found[image_id]) for image_id in chunk if image_id in found)
+
+
+def read_images(run: Run, ids: Iterable[str]) -> dict[str, StoredImage]:
+    text = f"{_IMAGE}, [(i)-[:IN_DATASET]->(d:Sgp) | d.name]"
+    return {
+        image["id"]: StoredImage(
+            image_info(image, set(paths)), image.get("predicted_by"), frozenset(datasets)
+        )
+        for image, paths, datasets in run_rows(run, text, [node_key("Image", one) for one in set(ids)])
+    }
+
+
+def list_ids(run: Run, dataset: str | None = None, split: str | None = None) -> list[str]:
+    """Image ids in the order of their names."""
+    found = run(
+        f"""{"MATCH (d:Sgp {key: $key})" if dataset else "MATCH (d:Dataset:Sgp)"}
+        MATCH (d)<-[m:IN_DATASET]-(i:Sgp) WHERE $split IS NULL OR m.split = $split RETURN m.name, i.id""",
+        key=node_key("Dataset", dataset or ""),
+        split=split,
+    )
+    return list(dict.fromkeys(image_id for _, image_id in sorted(map(tuple, found))))
+
+
+def ids_at(run: Run, paths: Iterable[str]) -> set[str]:
+    keys = [node_key("File", path) for path in paths]
+    return {record[0] for record in run_rows(run, "MATCH (f:Sgp {key: row})-[:HOLDS]->(i) RETURN i.id", keys)}
+
+
+def ids_with_alias(run: Run, aliases: Iterable[str]) -> set[str]:
+    # Labels on the end nodes would make ArcadeDB pass over the index.
+    text = "MATCH (i)-[m:IN_DATASET]->() WHERE m.alias IN $aliases RETURN i.id, 'Sgp' IN labels(i)"
+    return {image_id for image_id, ours in run(text, aliases=list(aliases)) if ours}

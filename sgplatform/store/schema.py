@@ -1,0 +1,78 @@
+"""The graph's format: node keys, constraints, indexes and the format version.
+
+Every node of ours has the label `Sgp`, and all but objects a unique `key`. Nothing else is ever matched for
+writing, so the database may hold other people's nodes, whatever their labels.
+"""
+
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sgplatform.errors import StoreError
+from sgplatform.store import search_keys
+from sgplatform.store.connection import Connection, Run
+
+FORMAT_VERSION = 1
+Properties = dict[str, Any]
+
+_DEFINITIONS = (
+    "CREATE CONSTRAINT sgp_key IF NOT EXISTS FOR (n:Sgp) REQUIRE n.key IS UNIQUE",
+    "CREATE INDEX sgp_alias IF NOT EXISTS FOR ()-[m:IN_DATASET]-() ON (m.alias)",
+    *search_keys.INDEXES,
+)
+
+
+def node_key(label: str, *identity: str) -> str:
+    """The `key` of a node, such as `Category<tab>horse`."""
+    return "\t".join((label, *identity))
+
+
+def store_id(connection: Connection) -> str | None:
+    """The store's own id, or None for a database that we have not written to. Refuses a newer format."""
+    for version, identifier in connection.read("MATCH (s:Sgp {key: 'Store'}) RETURN s.format_version, s.id"):
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"{connection.location} has format version {version} and this sgplatform knows only "
+                f"{FORMAT_VERSION}; upgrade sgplatform"
+            )
+        return identifier
+    return None
+
+
+def create(connection: Connection) -> str:
+    """Set the database up, and return the store's id. Several commands may do so at once."""
+    for definition in _DEFINITIONS:
+        connection.transaction(lambda run, text=definition: run(text))  # type: ignore[misc]
+    merge = """
+        MERGE (s:Sgp:SgpStore {key: 'Store'}) ON CREATE SET s.format_version = $version, s.id = $id
+        RETURN s.id"""
+    return connection.transaction(lambda run: run(merge, version=FORMAT_VERSION, id=uuid.uuid4().hex))[0][0]
+
+
+def take_write_lock(run: Run) -> None:
+    """Writers read, then write what follows from it, so they take turns. Readers never wait."""
+    run("MATCH (s:Sgp {key: 'Store'}) SET s.format_version = s.format_version")
+
+
+def property_map(variable: str, columns: Iterable[str], start: int = 0) -> str:
+    """Cypher for a map of our own column names onto a list. Lists cross the wire faster than maps."""
+    return "{" + ", ".join(f"{name}: {variable}[{i}]" for i, name in enumerate(columns, start)) + "}"
+
+
+def run_rows(run: Run, text: str, rows: Sequence[Any], **parameters: Any) -> list[Any]:
+    """Run `text` for each `row`."""
+    return run(f"UNWIND $rows AS row {text}", rows=rows, **parameters) if rows else []
+
+
+def create_nodes(run: Run, label: str, nodes: Sequence[Mapping[str, Any]]) -> None:
+    if nodes:
+        rows = [list(node.values()) for node in nodes]
+        run_rows(run, f"CREATE (:{label}:Sgp {property_map('row', nodes[0])})", rows)
+
+
+def update_nodes(run: Run, nodes: Sequence[Mapping[str, Any]]) -> None:
+    run_rows(run, "MATCH (n:Sgp {key: row.key}) SET n += row", nodes)
+
+
+def delete_nodes(run: Run, keys: Sequence[str]) -> None:
+    run_rows(run, "MATCH (n:Sgp {key: row}) DETACH DELETE n", keys)

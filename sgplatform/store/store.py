@@ -1,0 +1,298 @@
+"""`Store`: the Python API of the graph.
+
+Modules that need numpy or SQLAlchemy are imported where they are used, so that a search starts quickly.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import neo4j.graph
+
+from sgplatform.errors import InputError, NotFoundError
+from sgplatform.names import normalise, normalise_split
+from sgplatform.store import schema
+from sgplatform.store.connection import Connection, Run, connect
+from sgplatform.store.schema import node_key
+
+if TYPE_CHECKING:
+    from sgplatform.catalog import Catalog
+    from sgplatform.priors.statistics import Statistics
+    from sgplatform.scene import SceneGraph
+    from sgplatform.store.reading import StoredImage
+    from sgplatform.store.record import ImageRecord
+    from sgplatform.store.writing import WriteCounts
+
+T = TypeVar("T")
+DEFAULT_LOCATION = "sgp-store"
+ROWS_A_TRANSACTION = 40_000
+"""Larger transactions spread the cost of the statistics, and need more of the engine's memory."""
+
+
+def open_store(location: str | Path | None = None, *, create: bool = True) -> Store:
+    """Open a folder or a neo4j:// or bolt:// address; by default `SGP_STORE`, else ./sgp-store."""
+    connection = connect(location or os.environ.get("SGP_STORE") or DEFAULT_LOCATION, create=create)
+    try:
+        return Store(connection)
+    except BaseException:
+        connection.close()
+        raise
+
+
+class Store:
+    """Close it when done, or use it in a `with` block. Threads may share one."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._id = schema.store_id(connection)
+        self.engine = connection.engine
+        self.location = connection.location
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if "catalog" in vars(self):
+            self.catalog.close()
+        self._connection.close()
+
+    @property
+    def folder(self) -> Path:
+        """Where the catalog and the trained models are."""
+        from sgplatform.locations import data_dir
+
+        folder = Path(self.location) if self.engine == "embedded" else data_dir() / self._set_up()
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        from sgplatform.catalog import Catalog
+
+        return Catalog(self.folder, os.environ.get("SGP_CATALOG"))
+
+    def write(self, scenes: Iterable[SceneGraph]) -> WriteCounts:
+        """Store scenes and the statistics that follow from them, in one transaction.
+
+        Human labels replace the dataset's earlier ones on that image, and predictions replace the image's
+        earlier predictions. A scene with neither only lists the file in the dataset.
+        """
+        from sgplatform.store.writing import write_scenes
+
+        batch = list(scenes)
+        return self._transaction(lambda run: write_scenes(run, batch))
+
+    def write_all(
+        self, scenes: Iterable[SceneGraph], on_written: Callable[[int], None] | None = None
+    ) -> WriteCounts:
+        """Store any number of scenes in several transactions. `on_written` gets the size of each."""
+        from sgplatform.store.writing import WriteCounts
+
+        counts = WriteCounts()
+        for batch in _batches(scenes):
+            counts += self.write(batch)
+            if on_written:
+                on_written(len(batch))
+        return counts
+
+    def datasets(self) -> list[str]:
+        return sorted(record[0] for record in self._read("MATCH (d:Dataset:Sgp) RETURN d.name"))
+
+    def image_ids(self, dataset: str | None = None, split: str | None = None) -> list[str]:
+        """In the order of the images' names."""
+        from sgplatform.store.reading import list_ids
+
+        return list_ids(self._read, *self._selection(dataset, split))
+
+    def images(self, ids: Iterable[str]) -> dict[str, StoredImage]:
+        """Those of the ids that are stored, without their scenes."""
+        from sgplatform.store.reading import read_images
+
+        return read_images(self._read, ids)
+
+    def scenes(
+        self, dataset: str | None = None, split: str | None = None, ids: Iterable[str] | None = None
+    ) -> Iterator[SceneGraph]:
+        """Stream one scene for each image and dataset: that dataset's human labels, then the predictions."""
+        from sgplatform.store.reading import read_records
+
+        selection = self._selection(dataset, split)
+        records = read_records(
+            self._read, self.image_ids(*selection) if ids is None else list(dict.fromkeys(ids))
+        )
+        return (record.scene(entry) for record in records for entry in record.chosen(*selection))
+
+    def scene(self, image: str | Path, dataset: str | None = None) -> SceneGraph:
+        """The scene of one image. Of its datasets, the one with the most human labels is taken."""
+        scenes = self.scenes(dataset, ids=[self.image_id(image, dataset)])
+        return max(scenes, key=lambda scene: scene.objects.is_human.sum())
+
+    def image_id(self, image: str | Path, dataset: str | None = None) -> str:
+        """The id of an image given as an id or the start of one, a name, or a file."""
+        from sgplatform.store.lookup import candidates
+
+        dataset, _ = self._selection(dataset, None)
+        found = candidates(self._read, str(image), dataset)
+        if not found:
+            raise NotFoundError(f"no image {image} in {f'dataset {dataset}' if dataset else 'the store'}")
+        if len(found) > 1:
+            raise InputError(
+                f"{image} names {len(found)} images; give a dataset or an id: {', '.join(found[:5])}"
+            )
+        return found[0]
+
+    def statistics(self, dataset: str, pairs: Iterable[tuple[str, str]] | None = None) -> Statistics:
+        """Predicate counts and ABS statistics of the dataset's human labels outside `val` and `test`."""
+        from sgplatform.store import pair_statistics
+
+        self._selection(dataset, None)
+        return pair_statistics.read(self._read, normalise(dataset), pairs)
+
+    def stats(self, dataset: str | None = None) -> list[dict[str, Any]]:
+        """A row for each dataset and split. What both a person and a model have marked counts once."""
+        dataset, _ = self._selection(dataset, None)
+        rows = self.cypher(
+            """MATCH (d:Dataset:Sgp) WHERE $dataset IS NULL OR d.name = $dataset
+            MATCH (d)<-[m:IN_DATASET]-(i:Sgp)
+            RETURN d.name AS dataset, m.split AS split, count(*) AS images, sum(m.objects) AS objects,
+                sum(m.relations) AS relations, sum(m.attributes) AS attributes, sum(m.human_rows) AS human_rows,
+                count(i.uri) AS with_file, count(i.predicted_by) AS with_predictions""",
+            {"dataset": dataset},
+        )
+        return sorted(rows, key=lambda row: (row["dataset"], row["split"] or ""))
+
+    def cypher(
+        self,
+        text: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        write: bool = False,
+        timeout: float | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """Rows of a query, streamed. Unless `write` is set, the engine itself refuses to change anything."""
+        run = self._connection.write_alone if write else self._connection.stream
+        records = run(text, parameters or {}, timeout)
+        return ({name: _plain(value) for name, value in record.items()} for record in records)
+
+    def remove(
+        self,
+        images: Iterable[str | Path] | None = None,
+        *,
+        dataset: str | None = None,
+        split: str | None = None,
+        predictions_only: bool = False,
+    ) -> int:
+        """Remove images, a dataset or a split of one, and return how many images that changed.
+
+        An image stays for as long as another dataset lists it. Files are never touched.
+        """
+        if images is None and dataset is None:
+            raise InputError("name the images or the dataset to remove")
+        selection = self._selection(dataset, split)
+
+        def without(record: ImageRecord) -> ImageRecord:
+            chosen = record.chosen(*selection)
+            if predictions_only:
+                return replace(record, predictions=None) if chosen else record
+            for entry in chosen:
+                record = record.with_entry(entry, None)
+            return record
+
+        return self._edit(images, *selection, without)
+
+    def set_split(
+        self, split: str | None, images: Iterable[str | Path] | None = None, *, dataset: str
+    ) -> int:
+        """Move images, or a whole dataset, to a split. Return how many that changed."""
+        name, _ = self._selection(dataset, None)
+
+        def moved(record: ImageRecord) -> ImageRecord:
+            for entry in record.chosen(name, None):
+                record = record.with_entry(entry, replace(entry, split=split))
+            return record
+
+        return self._edit(images, name, None, moved)
+
+    def check(self, *, repair: bool = False) -> list[dict[str, Any]]:
+        """Compute all statistics, counts and keys again from the scenes, and list where the graph differs.
+
+        Writers wait meanwhile, so that the comparison is of one state.
+        """
+        from sgplatform.store.checking import check
+
+        return [found._asdict() for found in self._transaction(lambda run: check(run, repair=repair))]
+
+    def _read(self, text: str, /, **parameters: Any) -> list[Any]:
+        return self._connection.read(text, **parameters)
+
+    def _set_up(self) -> str:
+        self._id = self._id or schema.create(self._connection)
+        return self._id
+
+    def _transaction(self, work: Callable[[Run], T]) -> T:
+        def in_turn(run: Run) -> T:
+            schema.take_write_lock(run)
+            return work(run)
+
+        self._set_up()
+        return self._connection.transaction(in_turn)
+
+    def _selection(self, dataset: str | None, split: str | None) -> tuple[str | None, str | None]:
+        """Dataset and split as they are stored. A misspelt dataset is an error, not an empty result."""
+        if dataset is not None:
+            dataset = normalise(dataset)
+            if not self._read("MATCH (d:Sgp {key: $key}) RETURN 1", key=node_key("Dataset", dataset)):
+                raise NotFoundError(
+                    f"no dataset {dataset}; the store has: {', '.join(self.datasets()) or 'none'}"
+                )
+        return dataset, split and normalise_split(split)
+
+    def _edit(
+        self,
+        images: Iterable[str | Path] | None,
+        dataset: str | None,
+        split: str | None,
+        change: Callable[[ImageRecord], ImageRecord],
+    ) -> int:
+        from sgplatform.store.reading import in_chunks
+        from sgplatform.store.writing import edit_records
+
+        ids = (
+            self.image_ids(dataset, split)
+            if images is None
+            else [self.image_id(one, dataset) for one in images]
+        )
+        return sum(
+            self._transaction(partial(edit_records, ids=chunk, change=change))
+            for chunk in in_chunks(ids, 2000)
+        )
+
+
+def _batches(scenes: Iterable[SceneGraph]) -> Iterator[list[SceneGraph]]:
+    batch, rows = [], 0
+    for scene in scenes:
+        batch.append(scene)
+        rows += 2 + len(scene.objects) + len(scene.relations) + len(scene.attributes)
+        if rows >= ROWS_A_TRANSACTION:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
+
+
+def _plain(value: Any) -> Any:
+    """Nodes and edges as dictionaries of their properties, and a path as the list of its parts."""
+    if isinstance(value, neo4j.graph.Path):
+        steps = zip(value.relationships, value.nodes[1:], strict=True)
+        return _plain([value.start_node, *(part for step in steps for part in step)])
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,169 @@
+"""Turns the difference between stored rows and new records into statements of one transaction."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sgplatform.scene import SceneGraph
+from sgplatform.store import identity, pair_statistics, reading, schema, vocabulary
+from sgplatform.store.connection import Run
+from sgplatform.store.draft import Draft
+from sgplatform.store.record import ImageRecord
+from sgplatform.store.rows import LAYER_ID_LENGTH, ImageRows, LayerRows, rows_of
+from sgplatform.store.schema import Properties, node_key, property_map, run_rows
+
+_NOTHING = ImageRows({}, set(), {}, {})
+
+
+@dataclass(frozen=True)
+class WriteCounts:
+    """Scenes, by what the write did to their image."""
+
+    added: int = 0
+    changed: int = 0
+    unchanged: int = 0
+
+    def __add__(self, other: "WriteCounts") -> "WriteCounts":
+        return WriteCounts(
+            self.added + other.added, self.changed + other.changed, self.unchanged + other.unchanged
+        )
+
+
+def write_scenes(run: Run, scenes: Sequence[SceneGraph]) -> WriteCounts:
+    ids = {scene.image.digest for scene in scenes if scene.image.digest}
+    ids |= reading.ids_at(run, {path for scene in scenes for path in scene.image.paths})
+    ids |= reading.ids_with_alias(
+        run, {alias for scene in scenes for alias in identity.aliases_to_look_up(scene)}
+    )
+    before = {record.id: record for record in reading.read_records(run, sorted(ids))}
+    draft = Draft(before.values())
+    written = [draft.apply(scene) for scene in scenes]
+    changed = commit(run, before, draft.finish())
+    added = sum(image_id not in before for image_id in written)
+    unchanged = sum(image_id in before and image_id not in changed for image_id in written)
+    return WriteCounts(added, len(written) - added - unchanged, unchanged)
+
+
+def edit_records(run: Run, ids: list[str], change: Callable[[ImageRecord], ImageRecord]) -> int:
+    """Return how many images changed. One that is left in no dataset goes."""
+    before = {record.id: record for record in reading.read_records(run, ids)}
+    after = {record.id: record for record in map(change, before.values()) if record.entries}
+    return len(commit(run, before, after))
+
+
+def commit(run: Run, before: Mapping[str, ImageRecord], after: Mapping[str, ImageRecord]) -> set[str]:
+    """Make the graph hold `after` in place of `before`, with all that follows. Return the ids that differ."""
+    changes = {}
+    for image_id in {**before, **after}:
+        old, new = before.get(image_id), after.get(image_id)
+        if old is not new:
+            rows = rows_of(old) if old else _NOTHING, rows_of(new) if new else _NOTHING
+            if rows[0] != rows[1]:
+                changes[image_id] = rows
+    old_records = [before[image_id] for image_id in changes if image_id in before]
+    new_records = [after[image_id] for image_id in changes if image_id in after]
+    names = vocabulary.count(new for _, new in changes.values())
+    names.subtract(vocabulary.count(old for old, _ in changes.values()))
+    unused = vocabulary.add(run, names)
+    replace_rows(run, list(changes.values()))
+    pair_statistics.update(run, old_records, new_records)
+    schema.delete_nodes(run, unused)
+    return set(changes)
+
+
+def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> None:
+    """Touch only what differs, so that what users have attached to the other nodes stays."""
+    stale_layers = [
+        [old.image["key"], stale]
+        for old, new in changes
+        if (stale := [layer for layer, rows in old.layers.items() if new.layers.get(layer) != rows])
+    ]
+    run_rows(
+        run,
+        f"""MATCH (i:Sgp {{key: row[0]}})-[:CONTAINS]->(o:Sgp)
+        WHERE left(o.id, {LAYER_ID_LENGTH}) IN row[1] DETACH DELETE o""",
+        stale_layers,
+    )
+    schema.delete_nodes(
+        run, [node_key("File", path) for old, new in changes for path in old.paths - new.paths]
+    )
+    schema.delete_nodes(run, [old.image["key"] for old, new in changes if not new.image])
+    kept = [(old, new) for old, new in changes if new.image]
+    schema.create_nodes(run, "Image", [new.image for old, new in kept if not old.image])
+    schema.update_nodes(run, [new.image for old, new in kept if old.image and old.image != new.image])
+    run_rows(
+        run,
+        "MATCH (i:Sgp {key: row[0]}) CREATE (:File:Sgp {key: row[1], path: row[2]})-[:HOLDS]->(i)",
+        [
+            [new.image["key"], node_key("File", path), path]
+            for old, new in kept
+            for path in new.paths - old.paths
+        ],
+    )
+    _replace_entries(run, kept)
+    _create_layers(
+        run,
+        [
+            (new.image["key"], rows)
+            for old, new in kept
+            for layer, rows in new.layers.items()
+            if old.layers.get(layer) != rows
+        ],
+    )
+
+
+def _replace_entries(run: Run, changes: Iterable[tuple[ImageRows, ImageRows]]) -> None:
+    gone, changed = [], []
+    added: dict[str, list[tuple[str, Properties]]] = defaultdict(list)
+    for old, new in changes:
+        key = new.image["key"]
+        gone += [[key, layer] for layer in old.entries if layer not in new.entries]
+        for layer, (dataset, properties) in new.entries.items():
+            if layer not in old.entries:
+                added[dataset].append((key, properties))
+            elif old.entries[layer][1] != properties:
+                changed.append([key, layer, properties])
+    entry = "MATCH (i:Sgp {key: row[0]})-[m:IN_DATASET]->() WHERE m.layer = row[1]"
+    run_rows(run, f"{entry} DELETE m", gone)
+    run_rows(run, f"{entry} SET m += row[2]", changed)
+    for dataset, entries in added.items():
+        run(
+            f"""MATCH (d:Sgp {{key: $dataset}}) UNWIND $rows AS row MATCH (i:Sgp {{key: row[0]}})
+            CREATE (i)-[:IN_DATASET {property_map("row", entries[0][1], 1)}]->(d)""",
+            dataset=node_key("Dataset", dataset),
+            rows=[[key, *properties.values()] for key, properties in entries],
+        )
+
+
+def _create_layers(run: Run, layers: Sequence[tuple[str, LayerRows]]) -> None:
+    """One statement, in which edges find their ends by position: objects need no index of ids."""
+    if not layers:
+        return
+    images: list[Any] = []
+    relations: list[Any] = []
+    attributes: list[Any] = []
+    relation_columns: Iterable[str] = ()
+    attribute_columns: Iterable[str] = ()
+    start = 0
+    for key, layer in layers:
+        images.append([key, [[row, *one.values()] for row, one in enumerate(layer.objects, start)]])
+        for subject, target, relation_columns in layer.relations:
+            relations.append([start + subject, start + target, *relation_columns.values()])
+        for owner, name, attribute_columns in layer.attributes:
+            attributes.append([start + owner, node_key("Attribute", name), *attribute_columns.values()])
+        start += len(layer.objects)
+    run(
+        f"""UNWIND $images AS image MATCH (i:Sgp {{key: image[0]}}) UNWIND image[1] AS row
+        CREATE (i)-[:CONTAINS]->(o:Object:Sgp {property_map("row", layers[0][1].objects[0], 1)})
+        WITH o, row[0] AS position ORDER BY position WITH collect(o) AS objects
+        CALL (objects) {{
+            UNWIND $relations AS row WITH objects[row[0]] AS s, objects[row[1]] AS t, row
+            CREATE (s)-[:RELATES {property_map("row", relation_columns, 2)}]->(t)
+        }}
+        UNWIND $attributes AS row WITH objects[row[0]] AS o, row MATCH (a:Sgp {{key: row[1]}})
+        CREATE (o)-[:HAS_ATTRIBUTE {property_map("row", attribute_columns, 2)}]->(a)""",
+        images=images,
+        relations=relations,
+        attributes=attributes,
+    )
