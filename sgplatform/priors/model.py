@@ -34,9 +34,9 @@ class PriorModel(RelationModel):
             for scene, chosen in zip(scenes, pairs, strict=True)
         ]
         distinct = np.unique(np.concatenate(keys))
-        counts = self.prior.counts(*([names[row] for row in rows] for rows in np.divmod(distinct, len(names) or 1)))
-        totals = counts.sum(axis=1)
-        probabilities, salience = counts / totals[:, None], (totals / self._commonest).clip(max=1)
+        subjects, objects = ([names[row] for row in rows] for rows in np.divmod(distinct, len(names) or 1))
+        probabilities, rows = self.prior.scores(subjects, objects)
+        salience = ((rows + 1) / (self._commonest + 1)).clip(max=1)
         places = (np.searchsorted(distinct, key) for key in keys)
         return [
             PairScores(chosen, probabilities[place], salience[place])

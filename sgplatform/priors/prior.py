@@ -12,12 +12,17 @@ from sgplatform.models.embeddings import DEFAULT_ENCODER
 from sgplatform.names import normalise
 from sgplatform.priors.arrays import categories_of, predicates_of, rows_of, statistics_to_arrays
 from sgplatform.priors.similarity import label_vectors
-from sgplatform.priors.statistics import Statistics
+from sgplatform.priors.statistics import CategoryPair, Statistics
 from sgplatform.priors.walk import Walk
 from sgplatform.scene.geometry import Floats, Ints
 
 DEFAULT_BALANCE = 0.5
-DEFAULT_TEMPERATURE = 0.1
+DEFAULT_TEMPERATURE = 0.07
+DEFAULT_BACK_OFF = 5.0
+MAX_CATEGORIES = 5000
+MAX_TABLE_BYTES = 8 << 30
+_ROUNDING = 1e-9
+"""Rows: far below any evidence, and above the rounding error of the walk."""
 
 
 class Prior:
@@ -33,15 +38,19 @@ class Prior:
         balance: float = DEFAULT_BALANCE,
         temperature: float = DEFAULT_TEMPERATURE,
         embeddings: str | Path = DEFAULT_ENCODER,
+        back_off: float | None = None,
     ) -> None:
         if not 0 <= balance < 1:
             raise InputError(f"the walk's λ must be at least 0 and below 1, not {balance}")
         if not temperature > 0:
             raise InputError(f"the similarity's temperature must be above 0, not {temperature}")
+        if back_off is not None and not back_off >= 0:
+            raise InputError(f"the back-off must be 0 or more rows, not {back_off}")
         if not statistics:
             raise InputError("a prior needs human-labelled relations outside the val and test splits")
         self.statistics = statistics
         self.balance, self.temperature, self.embeddings = balance, temperature, embeddings
+        self.back_off = (DEFAULT_BACK_OFF if balance else 1.0) if back_off is None else back_off
         self.categories, self.predicates = categories_of(statistics), predicates_of(statistics)
         arrays = statistics_to_arrays(statistics)
         predicate, pair, count = arrays["observed"].T
@@ -51,34 +60,47 @@ class Prior:
             csr_array((count[rows].astype(float), (subject[rows], target[rows])), shape=(size, size))
             for rows in (predicate == row for row in range(len(self.predicates)))
         ]
-        self.back_off = 1.0
         self.total = int(count.sum())
         self.marginal: Floats = np.bincount(predicate, count) / self.total
         """Pr(predicate)."""
 
     def conditional(self, subjects: Sequence[str], objects: Sequence[str]) -> Floats:
-        """Pr(predicate | subject label, object label), (P, K), for P pairs of any labels. Never 0."""
-        counts = self.counts(subjects, objects)
-        return counts / counts.sum(axis=1, keepdims=True)
+        """Pr(predicate | subject label, object label), (P, K), for P pairs of any labels. Never 0.
 
-    def counts(self, subjects: Sequence[str], objects: Sequence[str]) -> Floats:
-        """Walked rows of each predicate, (P, K), and one more row shared as the predicates are overall."""
-        return self.joint(subjects, objects) * self.total + self.back_off * self.marginal
+        The joint alone is too sure of a pair seen once or twice. So each pair gets `back_off` more rows,
+        shared as what the walk brought it from other pairs or, without the walk, as predicates are overall.
+        """
+        return self.scores(subjects, objects)[0]
+
+    def scores(self, subjects: Sequence[str], objects: Sequence[str]) -> tuple[Floats, Floats]:
+        """`conditional`, and the rows that the walk leaves on each pair, (P,)."""
+        pairs, places = _distinct_pairs(subjects, objects)
+        observed = self._observed(pairs)
+        walked = self._walked(pairs, observed)
+        borrowed = np.tile(_ROUNDING * self.marginal, (len(pairs), 1))
+        if self.balance and pairs:
+            # A label outside the categories has no observed rows, so its row of -1 does no harm.
+            staying = self._walk.staying[tuple(self._rows(pairs).T)]
+            borrowed += (walked - staying[:, None] * observed).clip(min=0)
+        rows = walked + self.back_off * _shares(borrowed) + _ROUNDING * self.marginal
+        return _shares(rows)[places], walked.sum(axis=1)[places]
 
     def joint(self, subjects: Sequence[str], objects: Sequence[str]) -> Floats:
         """Pr(subject label, predicate, object label), (P, K). It sums to 1 over the known categories.
 
         A label outside them gets what one more step of the walk would bring it, and changes nothing else.
         """
-        pairs = list(zip(map(normalise, subjects), map(normalise, objects), strict=True))
-        distinct = list(dict.fromkeys(pairs))
-        row_of = {pair: row for row, pair in enumerate(distinct)}
-        counts = self._walked(distinct) if self.balance and distinct else self._observed(distinct)
-        return counts[[row_of[pair] for pair in pairs]] / self.total
+        pairs, places = _distinct_pairs(subjects, objects)
+        return self._walked(pairs, self._observed(pairs))[places] / self.total
 
     @cached_property
     def table(self) -> Floats:
         """The joint probability over the known categories, (predicate, subject, object)."""
+        if (size := len(self.predicates) * len(self.categories) ** 2 * 8) > MAX_TABLE_BYTES:
+            raise InputError(
+                f"the prior over {len(self.categories):,} categories and {len(self.predicates):,} predicates "
+                f"needs {size >> 30:,} GiB, and the limit is {MAX_TABLE_BYTES >> 30}; import with a label map"
+            )
         if self.balance:
             table = self._walk.limit(self._counts)
         else:
@@ -89,6 +111,11 @@ class Prior:
     @cached_property
     def similarity(self) -> Floats:
         """W, (N, N), with 1 on the diagonal."""
+        if len(self.categories) > MAX_CATEGORIES:
+            raise InputError(
+                f"the walk takes up to {MAX_CATEGORIES:,} categories, not {len(self.categories):,}; "
+                "import with a label map, or set λ to 0"
+            )
         similarity = self._similarity_to(self._vectors)
         np.fill_diagonal(similarity, 1)  # also for a label that has no vector
         return similarity
@@ -104,18 +131,23 @@ class Prior:
     def _similarity_to(self, vectors: Floats) -> Floats:
         return np.exp(((vectors @ self._vectors.T).clip(max=1) - 1) / self.temperature)
 
-    def _observed(self, pairs: list[tuple[str, str]]) -> Floats:
+    def _observed(self, pairs: list[CategoryPair]) -> Floats:
         counts = np.zeros((len(pairs), len(self.predicates)))
         for row, pair in zip(counts, pairs, strict=True):
             if seen := self.statistics.get(pair):
                 row[rows_of(seen.predicates, self.predicates)] = list(seen.predicates.values())
         return counts
 
-    def _walked(self, pairs: list[tuple[str, str]]) -> Floats:
+    def _rows(self, pairs: list[CategoryPair]) -> Ints:
+        return rows_of((label for pair in pairs for label in pair), self.categories).reshape(-1, 2)
+
+    def _walked(self, pairs: list[CategoryPair], observed: Floats) -> Floats:
+        if not (self.balance and pairs):
+            return observed
         if len(pairs) == 1 and "table" not in vars(self):
             stepped = self._walk.weighted_limit(self._counts, *self._arrivals(pairs[0])).clip(min=0)
-            return (1 - self.balance) * self._observed(pairs) + self.balance * stepped
-        rows = rows_of((label for pair in pairs for label in pair), self.categories).reshape(-1, 2)
+            return (1 - self.balance) * observed + self.balance * stepped
+        rows = self._rows(pairs)
         joint = self.table[:, rows[:, 0], rows[:, 1]].T
         if len(new := np.flatnonzero((rows < 0).any(axis=1))):
             subjects, objects = zip(*(pairs[row] for row in new), strict=True)
@@ -137,3 +169,15 @@ class Prior:
         if new := [label for label, row in zip(labels, rows, strict=True) if row < 0]:
             similarity[rows < 0] = self._similarity_to(label_vectors(new, self.embeddings))
         return similarity / self._walk.degrees
+
+
+def _distinct_pairs(subjects: Sequence[str], objects: Sequence[str]) -> tuple[list[CategoryPair], list[int]]:
+    """The distinct pairs of labels, and the place of each given pair among them."""
+    place_of: dict[CategoryPair, int] = {}
+    given = zip(map(normalise, subjects), map(normalise, objects), strict=True)
+    places = [place_of.setdefault(pair, len(place_of)) for pair in given]
+    return list(place_of), places
+
+
+def _shares(rows: Floats) -> Floats:
+    return rows / rows.sum(axis=1, keepdims=True)

@@ -8,6 +8,7 @@ product of their categories, so the walk's matrix is S ⊗ S and a step takes D 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,6 +25,12 @@ class Walk:
         values, vectors = np.linalg.eigh(similarity / root / root.T)
         self._left, self._right = vectors / root, vectors * root
         self._gain = (1 - balance) / (1 - balance * np.outer(values, values))
+
+    @cached_property
+    def staying(self) -> Floats:
+        """(N, N): the share of a pair's own start that the limit leaves on it."""
+        returns = self._left * self._right
+        return returns @ self._gain @ returns.T
 
     def limit(self, starts: Sequence[csr_array]) -> Floats:
         """D∞, (K, N, N), from one (N, N) start for each of K predicates."""

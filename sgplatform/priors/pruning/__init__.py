@@ -10,15 +10,17 @@ from sgplatform.priors.arrays import unpack
 from sgplatform.priors.pruning.abs_rule import AbsPruner
 from sgplatform.priors.pruning.base import AllPairs, IouPruner, Pruner
 from sgplatform.priors.pruning.default import DefaultPruner
+from sgplatform.priors.pruning.measuring import measure_pruner
+from sgplatform.priors.pruning.reach import ReachPruner
 from sgplatform.priors.statistics import Statistics, statistics_of
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.layers import human_layer
 
-__all__ = ["DEFAULT_RECALL", "PRUNERS", "Pruner", "fit_pruner", "pruner_from_arrays"]
+__all__ = ["DEFAULT_RECALL", "PRUNERS", "Pruner", "fit_pruner", "measure_pruner", "pruner_from_arrays"]
 
 DEFAULT_RECALL = 0.99
 PRUNERS: dict[str, type[Pruner]] = {
-    kind.name: kind for kind in (AllPairs, IouPruner, AbsPruner, DefaultPruner)
+    kind.name: kind for kind in (AllPairs, IouPruner, AbsPruner, ReachPruner, DefaultPruner)
 }
 
 
@@ -31,12 +33,14 @@ def fit_pruner(
 ) -> Pruner:
     """Fit the pruner of this name. Scenes of the val and test splits, and predictions, are left out.
 
-    Only `default` reads `recall`, the share of true relations to keep in new scenes. It works from nothing,
-    better from statistics, and best from the training scenes, which also show what is not related.
+    `recall` is the share of true relations that `default` and `reach` are to keep in new scenes. `default`
+    works from nothing, better from statistics, and best from training scenes, which show what is unrelated.
     """
     kind = _kind(name)
-    if not 0 < recall <= 1:
-        raise InputError(f"the recall target must be above 0 and at most 1, not {recall}")
+    if not 0 < recall < 1:
+        raise InputError(
+            f"the recall target must be above 0 and below 1, not {recall}; `all` keeps every pair"
+        )
     training = [human_layer(scene) for scene in scenes if not scene.held_out]
     return kind.fit(statistics_of(training) if statistics is None else statistics, training, recall)
 

@@ -1,30 +1,26 @@
 """ABS-PRD as in AUG's Algorithm 2."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sgplatform.errors import InputError
-from sgplatform.priors.arrays import rows_of, statistics_to_arrays, unpack
-from sgplatform.priors.pruning.base import Pruner
+from sgplatform.priors.arrays import statistics_to_arrays
+from sgplatform.priors.pruning.base import PairTablePruner
 from sgplatform.priors.pruning.search import near_pairs
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import Objects, SceneGraph, geometry
-from sgplatform.scene.geometry import Floats, Ints
+from sgplatform.scene.geometry import Ints
 
 
-@dataclass(frozen=True, eq=False)
-class AbsPruner(Pruner):
-    """Keeps a pair if its categories were seen related in a like arrangement. The highest IoU comes first."""
+class AbsPruner(PairTablePruner):
+    """Keeps a pair if its categories were seen related in a like arrangement. The highest IoU comes first.
+
+    The limits are the times containing, the times inside, the least zoom-out and the greatest zoom-in.
+    """
 
     name = "abs"
-    categories: NDArray[np.uint8]
-    category_pairs: Ints
-    limits: Floats
-    """For each category pair: times containing, times inside, least zoom-out, greatest zoom-in."""
 
     @classmethod
     def fit(cls, statistics: Statistics, scenes: Sequence[SceneGraph], recall: float) -> Self:
@@ -35,15 +31,8 @@ class AbsPruner(Pruner):
         return cls(arrays["categories"], arrays["pairs"], limits)
 
     def pairs(self, objects: Objects) -> Ints:
-        categories = unpack(self.categories)
-        present, classes = np.unique(rows_of(objects.labels, categories), return_inverse=True)
-        seen = np.isin(self.category_pairs, present).all(axis=1)
-        subject, target = np.searchsorted(present, self.category_pairs[seen]).T
-        limits = np.zeros((len(present), len(present), 4))
-        limits[subject, target] = self.limits[seen]
-        reach = np.full(limits.shape[:2], -1.0)
-        reach[subject, target] = self.limits[seen, 3].clip(min=1)
-
+        _, classes, limits = self._table_for(objects, np.nan)  # NaN passes no comparison
+        reach = np.nan_to_num(limits[..., 3].clip(min=1), nan=-1)
         pairs = near_pairs(objects.boxes, classes, reach)
         first, second = objects.boxes[pairs.T]
         contains, inside, least, greatest = limits[classes[pairs[:, 0]], classes[pairs[:, 1]]].T

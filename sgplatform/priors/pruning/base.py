@@ -1,17 +1,21 @@
-"""The pruner interface, and the two pruners that learn nothing."""
+"""The pruner interface, and the pruners that learn nothing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sgplatform.priors.arrays import Arrays, pack
-from sgplatform.priors.pruning.search import all_pairs, near_pairs
+from sgplatform.priors.arrays import Arrays, pack, rows_of, unpack
+from sgplatform.priors.pruning.search import all_pairs, pairs_within
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import Objects, SceneGraph, geometry
-from sgplatform.scene.geometry import Ints
+from sgplatform.scene.geometry import Floats, Ints
+
+MISS_MARGIN = 0.5
+"""Pruners plan to miss this part of what the recall target allows, since new scenes differ from old ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +25,7 @@ class Pruner(ABC):
     name: ClassVar[str]
 
     @classmethod
-    def fit(cls, statistics: Statistics, scenes: Sequence[SceneGraph], recall: float) -> Self:
+    def fit(cls, statistics: Statistics, scenes: Sequence[SceneGraph], recall: float) -> "Pruner":
         return cls()
 
     @abstractmethod
@@ -46,5 +50,22 @@ class IouPruner(Pruner):
     name = "iou"
 
     def pairs(self, objects: Objects) -> Ints:
-        pairs = near_pairs(objects.boxes, np.zeros(len(objects), np.int64), np.ones((1, 1)))
+        pairs = pairs_within(objects.boxes, 1)
         return pairs[geometry.intersection(*objects.boxes[pairs.T]) > 0]
+
+
+@dataclass(frozen=True, eq=False)
+class PairTablePruner(Pruner):
+    """A pruner with one row of `limits` for each category pair that was seen."""
+
+    categories: NDArray[np.uint8]
+    category_pairs: Ints
+    limits: Floats
+
+    def _table_for(self, objects: Objects, unseen: float) -> tuple[Ints, Ints, Floats]:
+        """The scene's C categories (-1 for new labels), each object's place among them, and (C, C) limits."""
+        present, classes = np.unique(rows_of(objects.labels, unpack(self.categories)), return_inverse=True)
+        seen = np.isin(self.category_pairs, present).all(axis=1)
+        table = np.full((len(present), len(present), *self.limits.shape[1:]), unseen, np.float64)
+        table[tuple(np.searchsorted(present, self.category_pairs[seen]).T)] = self.limits[seen]
+        return present, classes, table

@@ -1,15 +1,61 @@
-"""The default pruner."""
+"""The default pruner: a logistic regression on nearby pairs, cut where held-out scenes meet the target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from sgplatform.priors.arrays import rows_of, unpack
 from sgplatform.priors.pruning.base import Pruner
-from sgplatform.priors.pruning.search import near_pairs
-from sgplatform.scene import Objects
-from sgplatform.scene.geometry import Ints
+from sgplatform.priors.pruning.features import DISJOINT, arrangements, box_features, label_keys
+from sgplatform.priors.pruning.reach import ReachPruner
+from sgplatform.priors.pruning.search import pairs_within
+from sgplatform.priors.statistics import Statistics
+from sgplatform.scene import Objects, SceneGraph
+from sgplatform.scene.geometry import Floats, Ints
 
 
+@dataclass(frozen=True, eq=False)
 class DefaultPruner(Pruner):
+    """Scores the pairs within `reach` by their boxes, their ranks as neighbours, and their labels.
+
+    A label pair has a weight on top of those of its two labels, and all are shrunk to 0. So a rare pair
+    behaves as its labels do. A pair with a new label is judged without labels, against its own threshold.
+    """
+
     name = "default"
+    categories: NDArray[np.uint8]
+    reach: Floats
+    box_weights: Floats
+    """(features, 2): for overlapping boxes and for disjoint ones."""
+    keys: Ints
+    key_weights: Floats
+    thresholds: Floats
+    """For known labels and for new ones."""
+
+    @classmethod
+    def fit(cls, statistics: Statistics, scenes: Sequence[SceneGraph], recall: float) -> Pruner:
+        """With too few scenes to check the target on, the `reach` pruner stands in."""
+        from sgplatform.priors.pruning.learning import learn  # scipy.optimize is slow to import
+
+        if (learned := learn(scenes, recall)) is None:
+            return ReachPruner.fit(statistics, scenes, recall)
+        return cls(**learned)
 
     def pairs(self, objects: Objects) -> Ints:
-        return near_pairs(objects.boxes, np.zeros(len(objects), np.int64), np.full((1, 1), 3.0))
+        pairs = pairs_within(objects.boxes, self.reach[0])
+        arrangement = arrangements(*objects.boxes[pairs.T])
+        disjoint = (arrangement == DISJOINT).astype(np.int64)
+        columns = box_features(objects.boxes, rows_of(objects.labels, objects.labels), pairs, arrangement)
+        scores = np.zeros(len(pairs))
+        for column, weights in zip(columns, self.box_weights, strict=True):
+            scores += column * weights[disjoint]
+
+        categories = unpack(self.categories)
+        subjects, targets = rows_of(objects.labels, categories)[pairs.T]
+        known = (subjects >= 0) & (targets >= 0)
+        keys = label_keys(subjects, targets, arrangement, len(categories))
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        scores += known * (self.key_weights[places] * (self.keys[places] == keys)).sum(axis=1)
+        return pairs[scores >= np.where(known, *self.thresholds)]

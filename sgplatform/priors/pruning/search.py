@@ -17,6 +17,11 @@ def all_pairs(count: int) -> Ints:
     return np.argwhere(~np.eye(count, dtype=bool))
 
 
+def pairs_within(boxes: Floats, reach: float) -> Ints:
+    """`near_pairs` with one reach for every class."""
+    return near_pairs(boxes, np.zeros(len(boxes), np.int64), np.full((1, 1), reach))
+
+
 def near_pairs(boxes: Floats, classes: Ints, reach: Floats) -> Ints:
     """The ordered pairs whose zoom factor is at most `reach[subject's class, object's class]`, sorted.
 

@@ -1,0 +1,78 @@
+"""What the default pruner sees of a pair. Nothing here depends on the picture's size or resolution."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sgplatform.scene import geometry
+from sgplatform.scene.geometry import Floats, Ints
+
+CONTAINS, INSIDE, OVERLAPS, DISJOINT = range(4)
+_NEARLY_ALL = 0.9
+
+
+def arrangements(first: Floats, second: Floats) -> Ints:
+    """AUG's four arrangements of two boxes, with room for boxes that are drawn a little off."""
+    shared = geometry.intersection(first, second) / _NEARLY_ALL
+    return np.select(
+        [shared > geometry.area(second), shared > geometry.area(first), shared > 0],
+        [CONTAINS, INSIDE, OVERLAPS],
+        DISJOINT,
+    )
+
+
+def box_features(boxes: Floats, classes: Ints, pairs: Ints, arrangement: Ints) -> Iterator[Floats]:
+    """One column at a time, to spare memory. `pairs` is sorted and holds the reverse of each pair."""
+    subjects, objects = pairs.T
+    first, second = boxes[subjects], boxes[objects]
+    areas = geometry.area(boxes)
+    shared = geometry.intersection(first, second)
+    factor = geometry.zoom_factor(first, second)
+    offset = np.abs(geometry.centres(first) - geometry.centres(second))
+    distance = np.hypot(*offset.T)
+    gap = np.hypot(*(offset - (geometry.sizes(first) + geometry.sizes(second)) / 2).clip(min=0).T)
+    size_ratio = np.log(areas[subjects] / areas[objects]) / 3
+
+    yield np.ones(len(pairs))
+    yield (arrangement == CONTAINS).astype(np.float64)
+    yield (arrangement == INSIDE).astype(np.float64)
+    yield factor.clip(max=1)
+    yield np.log(factor.clip(min=1))
+    yield size_ratio
+    yield np.abs(size_ratio)
+    yield (classes[subjects] == classes[objects]).astype(np.float64)
+    for extreme in (np.minimum, np.maximum):
+        yield np.log1p(gap / np.sqrt(extreme(areas[subjects], areas[objects])))
+
+    reverse = np.argsort(objects, kind="stable")
+    of_its_class = subjects * (classes.max(initial=0) + 1) + classes[objects]
+    for from_subject in (
+        shared / areas[subjects],
+        _log_rank(subjects, gap + distance / 1000),
+        _log_rank(subjects, distance),
+        _log_rank(of_its_class, factor),
+    ):
+        yield from_subject
+        yield from_subject[reverse]
+
+
+def label_keys(subjects: Ints, objects: Ints, arrangement: Ints, categories: int) -> Ints:
+    """(P, 6): keys for both labels and for each alone, with the arrangement and without it."""
+    either, any_arrangement = categories, DISJOINT + 1
+    keys = [
+        (subject * (categories + 1) + target) * (any_arrangement + 1) + placed
+        for subject in (subjects, either)
+        for target in (objects, either)
+        for placed in (arrangement, any_arrangement)
+    ]
+    return np.stack(keys[:-2], axis=1)
+
+
+def _log_rank(groups: Ints, distances: Floats) -> Floats:
+    """How many pairs of the same group are closer. Ties share a rank, so the objects' order has no say."""
+    keys = groups + distances / (2 * distances.max(initial=0) + 1e-300)
+    order = np.argsort(keys)
+    ordered = keys[order]
+    ranks = np.empty(len(keys))
+    ranks[order] = np.searchsorted(ordered, ordered) - np.searchsorted(ordered, groups[order])
+    return np.log1p(ranks)

@@ -1,0 +1,135 @@
+"""Fits the default pruner, and sets its thresholds on scenes that the weights did not see."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+from sgplatform.priors.arrays import Arrays, pack
+from sgplatform.priors.pruning.base import MISS_MARGIN
+from sgplatform.priors.pruning.features import DISJOINT, arrangements, box_features, label_keys
+from sgplatform.priors.pruning.search import pairs_within
+from sgplatform.scene import SceneGraph, geometry
+from sgplatform.scene.geometry import Floats, Ints
+
+_FOLDS = 5
+_MAX_SCENES = 5000
+_MAX_CANDIDATES = 2_000_000
+_BEYOND_REACH = 1 / 16
+"""The part of the planned misses that is never looked at, which keeps the search near."""
+_LEAST_REACH = 1.5
+_DISJOINT_SAMPLE = 8
+"""One in this many unrelated disjoint pairs is learned from, and counts as many times."""
+_BOX_PENALTY, _LABEL_PENALTY = 1.0, 15.0
+
+
+class _Examples(NamedTuple):
+    boxes: Floats
+    keys: Ints
+    relations: Floats
+    """How many annotated rows join the pair."""
+    weights: Floats
+
+
+def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
+    """The fields of `DefaultPruner`, or None if the scenes hold too few relations to show the target."""
+    random = np.random.default_rng(0)
+    scenes = sorted(
+        (scene for scene in scenes if len(_related(scene)[0])), key=lambda scene: scene.image.name
+    )
+    chosen = random.permutation(len(scenes))[:_MAX_SCENES].tolist()
+    factors = [_zoom_factors(scenes[row]) for row in chosen]
+    if len(chosen) < 2 * _FOLDS or _allowed_misses(sum(map(len, factors)), recall) < 0:
+        return None
+    quantile = 1 - (1 - recall) * MISS_MARGIN * _BEYOND_REACH
+    reach = max(float(np.quantile(np.concatenate(factors), quantile, method="higher")), _LEAST_REACH)
+
+    categories = sorted({label for row in chosen for label in scenes[row].objects.labels})
+    row_of = {label: row for row, label in enumerate(categories)}
+    examples, candidates = {}, 0.0
+    for row in chosen:
+        if candidates < _MAX_CANDIDATES or len(examples) < 2 * _FOLDS:
+            examples[row] = _examples(scenes[row], row_of, reach, random)
+            candidates += examples[row].weights.sum()
+    # Neighbours by name tend to share a place and a labeller, so whole runs of them are held out together.
+    in_order = [examples[row] for row in sorted(examples)]
+    folds = np.repeat(
+        np.arange(len(in_order)) * _FOLDS // len(in_order), [len(each.keys) for each in in_order]
+    )
+    boxes, keys, relations, weights = map(np.concatenate, zip(*in_order, strict=True))
+    total = sum(map(len, factors[: len(examples)]))
+    if (allowed := _allowed_misses(total, recall) - (total - relations.sum())) < 0:
+        return None
+
+    distinct_keys, columns = np.unique(keys.ravel(), return_inverse=True)
+    labels = sparse.csr_array((np.ones(keys.size), columns, np.arange(len(keys) + 1) * keys.shape[1]))
+    features = sparse.hstack([sparse.csr_array(boxes), labels], format="csr")
+    penalties = np.repeat([_BOX_PENALTY, _LABEL_PENALTY], [boxes.shape[1], len(distinct_keys)])
+    held_out = np.empty((2, len(keys)))
+    for fold in range(_FOLDS):
+        rest = folds != fold
+        fitted = _regress(features[rest], relations[rest] > 0, weights[rest], penalties)
+        held_out[:, ~rest] = features[~rest] @ fitted, boxes[~rest] @ fitted[: boxes.shape[1]]
+    box_weights, key_weights = np.split(
+        _regress(features, relations > 0, weights, penalties), [boxes.shape[1]]
+    )
+    return {
+        "categories": pack(categories),
+        "reach": np.array([reach]),
+        "box_weights": box_weights.reshape(-1, 2),
+        "keys": distinct_keys,
+        "key_weights": key_weights,
+        "thresholds": np.sort(np.repeat(held_out, relations.astype(int), axis=1))[:, int(allowed)].copy(),
+    }
+
+
+def _allowed_misses(relations: int, recall: float) -> int:
+    """The planned misses, or fewer if they would leave over a 5% chance that the target is not met."""
+    misses = np.arange(int(relations * (1 - recall) * MISS_MARGIN) + 1)
+    return int((special.bdtr(misses, relations, 1 - recall) <= 0.05).sum()) - 1
+
+
+def _related(scene: SceneGraph) -> tuple[Ints, Ints]:
+    """Pairs and counts, but for relations from an object to itself, which no pruner keeps."""
+    distinct = scene.relations.subjects != scene.relations.objects
+    return scene.relations.pairs[distinct], scene.relations.counts[distinct]
+
+
+def _zoom_factors(scene: SceneGraph) -> Floats:
+    pairs, counts = _related(scene)
+    return np.repeat(geometry.zoom_factor(*scene.objects.boxes[pairs.T]), counts)
+
+
+def _examples(
+    scene: SceneGraph, row_of: dict[str, int], reach: float, random: np.random.Generator
+) -> _Examples:
+    boxes, classes = scene.objects.boxes, np.array([row_of[label] for label in scene.objects.labels])
+    pairs = pairs_within(boxes, reach)
+    related, counts = _related(scene)
+    pair_keys, related_keys = pairs @ [len(boxes), 1], related @ [len(boxes), 1]
+    found = np.isin(related_keys, pair_keys)
+    relations = np.bincount(np.searchsorted(pair_keys, related_keys[found]), counts[found], len(pairs))
+
+    arrangement = arrangements(*boxes[pairs.T])
+    disjoint = arrangement == DISJOINT
+    weights = np.where(disjoint & (relations == 0), _DISJOINT_SAMPLE, 1.0)
+    used = random.random(len(pairs)) * weights < 1
+    columns = np.stack([column[used] for column in box_features(boxes, classes, pairs, arrangement)], axis=1)
+    by_side = columns[:, :, None] * np.stack([~disjoint, disjoint], axis=1)[used, None]
+    keys = label_keys(*classes[pairs[used].T], arrangement[used], len(row_of))
+    return _Examples(by_side.reshape(len(keys), 2 * columns.shape[1]), keys, relations[used], weights[used])
+
+
+def _regress(features: sparse.csr_array, related: Floats, weights: Floats, penalties: Floats) -> Floats:
+    """Logistic regression with a ridge penalty, in variables scaled to a like curvature."""
+    scale = 1 / np.sqrt(penalties + 0.03 * (weights @ features.power(2)))
+
+    def loss(scaled: Floats) -> tuple[float, Floats]:
+        fitted = scaled * scale
+        logits = features @ fitted
+        value = weights @ (np.logaddexp(0, logits) - related * logits) + penalties @ fitted**2 / 2
+        return value, ((weights * (special.expit(logits) - related)) @ features + penalties * fitted) * scale
+
+    start = np.zeros(len(scale))
+    return scale * optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x

@@ -1,0 +1,57 @@
+"""Pruning from the stored statistics alone, or from nothing: how far apart two categories may lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sgplatform.priors.arrays import statistics_to_arrays
+from sgplatform.priors.pruning.base import MISS_MARGIN, PairTablePruner
+from sgplatform.priors.pruning.search import near_pairs
+from sgplatform.priors.statistics import Statistics
+from sgplatform.scene import Objects, SceneGraph
+from sgplatform.scene.geometry import Floats, Ints
+
+_SHARE_WITHOUT_DATA, _EXCESS_WITHOUT_DATA = 0.2, 0.8
+"""p and m of VRD's train photos. They weigh as much as `_ROWS_WITHOUT_DATA` relations."""
+_ROWS_WITHOUT_DATA = 30
+_BACK_OFF_ROWS = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class ReachPruner(PairTablePruner):
+    """Keeps overlapping boxes, and disjoint ones up to a zoom factor that depends on their categories.
+
+    If a share p of the relations is disjoint, with a mean zoom factor of 1 + m, about p / (1 + x / m)² of
+    them lie beyond 1 + x. The recall target gives x. A category pair stretches x if it has more disjoint
+    relations (`limits`) than chance would give it, and shrinks x if fewer. Rare and new ones stay near x.
+    """
+
+    name = "reach"
+    excess: Floats
+    """x, as (1,)."""
+    chance: Floats
+    """Two categories' product is the disjoint relations they would have by chance. Last: new labels."""
+
+    @classmethod
+    def fit(cls, statistics: Statistics, scenes: Sequence[SceneGraph], recall: float) -> Self:
+        arrays = statistics_to_arrays(statistics)
+        disjoint, zoom_total = arrays["zoom_in"][:, :2].T
+        rows = arrays["containment"].sum(axis=1) + arrays["zoom_out"][:, 0] + disjoint
+        share = _backed_off(disjoint.sum(), rows.sum(), _SHARE_WITHOUT_DATA)
+        mean_excess = _backed_off((zoom_total - disjoint).sum(), disjoint.sum(), _EXCESS_WITHOUT_DATA)
+        excess = mean_excess * max(np.sqrt(share / ((1 - recall) * MISS_MARGIN)) - 1, 0)
+        ends = np.bincount(arrays["pairs"].ravel(), np.repeat(rows, 2))
+        chance = np.append(ends / max(ends.sum(), 1) * np.sqrt(disjoint.sum()), 0)
+        return cls(arrays["categories"], arrays["pairs"], disjoint.copy(), np.array([excess]), chance)
+
+    def pairs(self, objects: Objects) -> Ints:
+        present, classes, disjoint = self._table_for(objects, 0)
+        by_chance = np.outer(self.chance[present], self.chance[present])
+        stretch = np.sqrt((disjoint + _BACK_OFF_ROWS) / (by_chance + _BACK_OFF_ROWS))
+        return near_pairs(objects.boxes, classes, 1 + self.excess * stretch)
+
+
+def _backed_off(total: float, rows: float, without_data: float) -> float:
+    return (total + _ROWS_WITHOUT_DATA * without_data) / (rows + _ROWS_WITHOUT_DATA)
