@@ -4,8 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
+from sgplatform.models.folder import ModelCard, Seen
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.geometry import Floats, Ints
+
+BoxFeatures = NDArray[np.float32]
+"""(N, D): what a detector pooled under each box of a scene."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,7 @@ class RelationModel(ABC):
     version: str
     """The `source` of this model's predictions."""
     predicates: tuple[str, ...]
+    card: ModelCard = ModelCard()
 
     @abstractmethod
     def score(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints] | None = None) -> list[PairScores]:
@@ -29,3 +37,13 @@ class RelationModel(ABC):
 
         A model reads a scene's image, objects and attributes, never its relations.
         """
+
+    def score_with_features(
+        self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints] | None, features: Sequence[BoxFeatures]
+    ) -> list[PairScores]:
+        """As `score`, for a caller that has just run the detector. A pixel branch need not run it again."""
+        return self.score(scenes, pairs)
+
+    def seen_by_score(self) -> dict[str, Seen]:
+        """The components that `score` depends on. The calibration only touches the scores that are stored."""
+        return {name: seen for name, seen in self.card.learned_from.items() if name != "calibration"}

@@ -1,0 +1,66 @@
+"""Scenes as arrays, and several of them as one graph on the device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+_OBJECT_ROWS = ("edges", "related")
+
+
+@dataclass(frozen=True)
+class Example:
+    """One scene of N objects with E edges to neighbours, and R related pairs where it is for training."""
+
+    boxes: NDArray[np.float32]
+    frames: NDArray[np.float32]
+    labels: NDArray[np.int64]
+    scores: NDArray[np.float32]
+    edges: NDArray[np.int64]
+    edge_standing: NDArray[np.float32]
+    mentioned: NDArray[np.float32]
+    """(E,): 1 where the edge is a related pair."""
+    related: NDArray[np.int64]
+    related_standing: NDArray[np.float32]
+    predicates: NDArray[np.int64]
+    counts: NDArray[np.float32]
+
+
+@dataclass
+class Batch:
+    """The columns of `Example`, joined."""
+
+    boxes: Tensor
+    frames: Tensor
+    labels: Tensor
+    scores: Tensor
+    edges: Tensor
+    edge_standing: Tensor
+    mentioned: Tensor
+    related: Tensor
+    related_standing: Tensor
+    predicates: Tensor
+    counts: Tensor
+    scenes: Tensor
+    """(N,): each object's scene."""
+    turned: Tensor
+    """(scenes, 3): 1 where augmentation mirrored x, mirrored y or exchanged the axes."""
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], device: torch.device) -> Self:
+        sizes = [len(example.boxes) for example in examples]
+        starts = np.cumsum([0, *sizes[:-1]])
+        columns: dict[str, NDArray[Any]] = {
+            "scenes": np.repeat(np.arange(len(examples)), sizes),
+            "turned": np.zeros((len(examples), 3), np.float32),
+        }
+        for name in (column.name for column in fields(Example)):
+            parts = [getattr(example, name) for example in examples]
+            columns[name] = np.concatenate(
+                list(map(np.add, parts, starts)) if name in _OBJECT_ROWS else parts
+            )
+        return cls(**{name: torch.from_numpy(column).to(device) for name, column in columns.items()})

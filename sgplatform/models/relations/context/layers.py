@@ -1,0 +1,134 @@
+"""The layers. Every activation is (members, rows, width): the ensemble runs as one batched product."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Dense(nn.Module):
+    """A linear layer for each member. Rows without a member axis are given to all."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-1, 1) * gain / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, rows.expand(len(self.weight), -1, -1), self.weight)
+
+
+def normalised(rows: Tensor) -> Tensor:
+    return functional.layer_norm(rows, rows.shape[-1:])
+
+
+def gathered(rows: Tensor, index: Tensor) -> Tensor:
+    """`rows[:, index]`, through the flat kernel, which is several times faster."""
+    return (
+        rows.flatten(0, 1)
+        .index_select(0, _flat(index, *rows.shape[:2]))
+        .unflatten(0, (len(rows), len(index)))
+    )
+
+
+def summed(rows: Tensor, groups: Tensor, count: int) -> Tensor:
+    total = rows.new_zeros(len(rows) * count, rows.shape[2], dtype=torch.float32)
+    total = total.index_add(0, _flat(groups, len(rows), count), rows.flatten(0, 1).float())
+    return total.unflatten(0, (len(rows), count))
+
+
+def _flat(index: Tensor, members: int, count: int) -> Tensor:
+    return (index + count * torch.arange(members, device=index.device)[:, None]).flatten()
+
+
+def pooled(rows: Tensor, weights: Tensor, groups: Tensor, count: int) -> Tensor:
+    """Each group's weighted mean, drawn to zero where the weights are slight, and their total."""
+    total = summed(weights.expand(len(rows), -1, -1), groups, count)
+    return torch.cat([summed(rows * weights, groups, count) / (total + 0.5), total.log1p()], dim=2)
+
+
+class PairInput(nn.Module):
+    """Projects each object once, and adds the projections of a pair's ends to that of its geometry."""
+
+    def __init__(self, members: int, width: int, geometry: int, outputs: int) -> None:
+        super().__init__()
+        self.subject, self.object = Dense(members, width, outputs), Dense(members, width, outputs)
+        self.geometry = Dense(members, geometry, outputs)
+
+    def forward(self, objects: Tensor, pairs: Tensor, geometry: Tensor) -> Tensor:
+        ends = gathered(self.subject(objects), pairs[:, 0]) + gathered(self.object(objects), pairs[:, 1])
+        return ends + self.geometry(geometry)
+
+
+class ContextLayer(nn.Module):
+    """Each object attends to its edges out and in, and hears of the whole scene.
+
+    A message weighs as much as its sender's detection score, so doubtful boxes barely change the rest.
+    """
+
+    def __init__(self, members: int, width: int, geometry: int, message: int, dropout: float) -> None:
+        super().__init__()
+        self.message, self.attention = (
+            PairInput(members, width, geometry, message),
+            Dense(members, message, 2),
+        )
+        self.summary = Dense(members, width, message)
+        self.update = nn.Sequential(
+            Dense(members, width + 3 * (message + 1), width),
+            nn.GELU(),
+            nn.Dropout(dropout),
+            Dense(members, width, width, gain=0.3),
+        )
+
+    def forward(
+        self, objects: Tensor, scores: Tensor, scenes: Tensor, count: int, edges: Tensor, geometry: Tensor
+    ) -> Tensor:
+        inputs, rows = normalised(objects), objects.shape[1]
+        messages = functional.relu(self.message(inputs, edges, geometry))
+        attention = (self.attention(messages).float().clamp(max=6) - 1).exp() * scores[edges].flip(1)
+        heard = [pooled(messages, attention[..., end, None], edges[:, end], rows) for end in (0, 1)]
+        scene = pooled(functional.relu(self.summary(inputs)), scores[None, :, None], scenes, count)
+        return objects + self.update(torch.cat([inputs, *heard, gathered(scene, scenes)], dim=2))
+
+
+class PredicateHead(nn.Module):
+    def __init__(
+        self, members: int, width: int, geometry: int, hidden: int, predicates: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.input = PairInput(members, width, geometry, hidden)
+        self.geometry = nn.Sequential(
+            Dense(members, geometry, width), nn.GELU(), Dense(members, width, hidden)
+        )
+        self.block = nn.Sequential(nn.GELU(), nn.Dropout(dropout), Dense(members, hidden, hidden))
+        self.dropout = nn.Dropout(dropout)
+        self.output = Dense(members, hidden, predicates)
+
+    def forward(self, objects: Tensor, pairs: Tensor, geometry: Tensor) -> Tensor:
+        hidden = self.input(objects, pairs, geometry) + self.geometry(geometry)
+        hidden = hidden + self.block(normalised(hidden))
+        return self.output(self.dropout(functional.gelu(hidden))).float()
+
+
+class SalienceHead(nn.Module):
+    """A pair's own appeal, then its appeal beside the other edges at both ends: people name one support."""
+
+    def __init__(self, members: int, width: int, geometry: int, hidden: int) -> None:
+        super().__init__()
+        self.input = PairInput(members, width, geometry, hidden)
+        self.appeal = nn.Sequential(
+            nn.ReLU(), Dense(members, hidden, hidden), nn.ReLU(), Dense(members, hidden, 4)
+        )
+        self.rivalry = nn.Sequential(Dense(members, 8, 16), nn.ReLU(), Dense(members, 16, 1, gain=0.3))
+
+    def alone(self, objects: Tensor, pairs: Tensor, geometry: Tensor) -> Tensor:
+        return self.appeal(self.input(objects, pairs, geometry)).float()
+
+    def rivals(self, appeal: Tensor, edges: Tensor, scores: Tensor) -> Tensor:
+        """(members, N, 2): the log of the total appeal of each object's edges out, and in."""
+        odds = (appeal[..., :1].clamp(max=12) - 2).exp() * scores[edges].flip(1)
+        totals = [summed(odds[..., end, None], edges[:, end], len(scores)) for end in (0, 1)]
+        return (torch.cat(totals, dim=2) + 0.05).log()
+
+    def forward(self, appeal: Tensor, rivals: Tensor, pairs: Tensor) -> Tensor:
+        both = torch.cat([appeal, gathered(rivals, pairs[:, 0]), gathered(rivals, pairs[:, 1])], dim=2)
+        return (appeal[..., :1] - 2 + self.rivalry(both))[..., 0]

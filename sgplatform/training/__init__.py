@@ -1,0 +1,1 @@
+"""Training from stored graphs, and the models that come of it."""

@@ -1,0 +1,57 @@
+"""Recipes: TOML files that say what to train and how."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sgplatform.errors import InputError, NotFoundError
+from sgplatform.locations import bundled
+from sgplatform.models.settings import settings_from
+from sgplatform.training.loop import Schedule
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str = "unnamed"
+    description: str = ""
+    trainer: str = "relations"
+    """The module of `sgplatform.training` whose `run(job)` does the work."""
+    architecture: str = "context"
+    """For the `relations` trainer: the module of `sgplatform.models.relations` that holds the network."""
+    start_from: str = ""
+    """The model to fine-tune or to add a component to."""
+    network: dict[str, Any] = field(default_factory=dict)
+    """The settings of the architecture, or of another trainer."""
+    schedule: Schedule = field(default_factory=Schedule)
+
+    def as_table(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def bundled_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(bundled("models").glob("*.toml"))}
+
+
+def read_recipe(recipe: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """A bundled recipe by name, or a file. `overrides` has keys such as `schedule.epochs`."""
+    path = bundled_recipes().get(str(recipe).casefold(), Path(recipe))
+    if not path.is_file():
+        raise NotFoundError(f"{recipe} is no file and no bundled recipe ({', '.join(bundled_recipes())})")
+    try:
+        table = {"name": path.stem, "network": {}, "schedule": {}} | tomllib.loads(
+            path.read_text("utf-8-sig")
+        )
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    for section in ("network", "schedule"):
+        if not isinstance(table[section], dict):
+            raise InputError(f"{path}: {section} must be a table, as in [{section}]")
+    for dotted, value in (overrides or {}).items():
+        section, _, key = dotted.partition(".")
+        if section not in ("network", "schedule") or not key:
+            raise InputError(f"cannot set {dotted!r}: a setting is named network.KEY or schedule.KEY")
+        table[section][key] = value
+    table["schedule"] = settings_from(Schedule, table["schedule"], f"[schedule] of {path.name}")
+    return settings_from(Recipe, table, str(path))

@@ -1,0 +1,116 @@
+"""`train`: from a store's scenes to a new model version."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from sgplatform.errors import InputError
+from sgplatform.models.device import pick_device
+from sgplatform.models.folder import Trained
+from sgplatform.names import normalise
+from sgplatform.priors.statistics import statistics_of
+from sgplatform.store import Store
+from sgplatform.training import registry
+from sgplatform.training.choosing import choose_scenes
+from sgplatform.training.curves import plot_curves
+from sgplatform.training.job import Job, fingerprint, trainer_named
+from sgplatform.training.recipes import read_recipe
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    model: str
+    """What `load_model` and `--model` take: `name:version`, or the folder."""
+    folder: Path
+    training_scenes: int
+    validation_scenes: int
+    epochs: int
+    resumed: bool
+    metrics: dict[str, float]
+    """On the validation scenes."""
+
+
+def train(
+    store: Store,
+    recipe: str | Path,
+    *,
+    dataset: str,
+    split: str | None = None,
+    where: str | None = None,
+    source: str | None = None,
+    name: str | None = None,
+    start_from: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    device: str | None = None,
+    progress: bool = False,
+) -> TrainingResult:
+    """Train a recipe on a dataset's human labels outside `val` and `test`, and register the model.
+
+    `where` is a Cypher condition on the image `i`, or a query that returns images. `source` names
+    predictions to learn from as well. `settings` has keys such as `schedule.seed`. With `out`, the model
+    goes to that new folder and not into the store. The same call after an interruption resumes.
+    """
+    plan, dataset, chosen_device = read_recipe(recipe, settings), normalise(dataset), pick_device(device)
+    trainer_named(plan.trainer)
+    folder = Path(out).expanduser().resolve() if out else None
+    suggested = folder.name if folder else f"{plan.name}-{dataset}"
+    name = registry.checked_name(name or re.sub(r"[^\w.-]+", "-", suggested).strip(".-")[:80])
+    if folder and folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{out} is not empty; give a new folder")
+    if not folder and name in registry.bundled_models():
+        raise InputError(f"{name} is a bundled model; give yours another name")
+    start_from = start_from or plan.start_from
+    parent = registry.find_model(store, start_from) if start_from else None
+    choice = {"dataset": dataset, "split": split, "where": where, "source": source}
+    choice |= {"started_from": parent.version if parent else None}
+    choice = {key: value for key, value in choice.items() if value}
+
+    with store.catalog.run(
+        "train", {"recipe": plan.as_table(), "device": str(chosen_device), **choice}
+    ) as run:
+        training, validation = choose_scenes(store, dataset, plan.schedule.validation, split, where, source)
+        identity = plan, choice, fingerprint(training), fingerprint(validation)
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        with _checkpoint(store, identity) as checkpoint:
+            resumed = checkpoint.exists()
+            start = Trained.read(parent.folder) if parent else None
+            statistics = statistics_of(training)
+            trained = Job(
+                plan, training, validation, statistics, chosen_device, start, checkpoint, progress
+            ).run()
+            card = replace(trained.card, name=name, data=choice | trained.card.data)
+            folder = folder or registry.new_model_folder(store, name)
+            replace(trained, card=card).save(folder)
+            found = registry.FoundModel(name, folder) if out else registry.register(store, name, folder)
+        if card.curves:
+            plot_curves(card, folder / "curves.png")
+        sizes = len(training), len(validation), len(card.curves)
+        result = TrainingResult(str(out or found.name), folder, *sizes, resumed, card.metrics)
+        run.model = found.version
+        run.results.update(vars(result))
+    return result
+
+
+@contextmanager
+def _checkpoint(store: Store, identity: object) -> Iterator[Path]:
+    """The file that belongs to exactly this recipe and data. It goes once the run has succeeded."""
+    path = (
+        store.folder
+        / "checkpoints"
+        / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.safetensors"
+    )
+    path.parent.mkdir(exist_ok=True)
+    try:
+        with FileLock(path.with_suffix(".lock"), timeout=0):
+            yield path
+            path.unlink(missing_ok=True)
+    except Timeout as error:
+        raise InputError("the same training is already running on this store") from error
