@@ -22,6 +22,31 @@ format_option = click.option(
     show_default=True,
     help="How to print the result.",
 )
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0),
+    default=60,
+    show_default=True,
+    help="Seconds after which the query is stopped; 0 for never.",
+)
+
+
+def _named_values(
+    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    if bad := [text for text in given if "=" not in text]:
+        raise click.BadParameter(f"write NAME=VALUE, not {bad[0]}")
+    return dict(text.split("=", 1) for text in given)
+
+
+parameter_option = click.option(
+    "--param",
+    "parameters",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_named_values,
+    help="The value of $NAME in the query. Repeat it for each.",
+)
 
 
 def current_store(*, create: bool = False) -> "Store":

@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import click
+
+from sgplatform.cli._shared import current_store, format_option, print_rows, say
+
+
+@click.command()
+@click.argument("image")
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: NAME.scene.png, here]"
+)
+@click.option("--dataset", help="Whose human labels to show, when several datasets have the image.")
+@click.option("--only", type=click.Choice(["human", "predicted"]), help="Leave the other kind of label out.")
+@click.option("--min-score", type=click.FloatRange(0, 1), default=0.0, help="Leave out what scores less.")
+@click.option("--arrows", type=click.IntRange(0), default=20, show_default=True, help="Most relations drawn.")
+@format_option
+def command(
+    image: str,
+    output: Path | None,
+    dataset: str | None,
+    only: str | None,
+    min_score: float,
+    arrows: int,
+    output_format: str,
+) -> None:
+    """Draw a stored scene and list its relations.
+
+    IMAGE is a file, a name, or an id or the start of one.
+    """
+    from sgplatform.drawing import draw_scene, save_picture
+    from sgplatform.drawing.canvas import picture_of
+    from sgplatform.drawing.scene import visible
+    from sgplatform.errors import InputError
+    from sgplatform.scene import layers
+
+    scene = current_store().scene(image, dataset)
+    if only:
+        scene = layers.human_layer(scene) if only == "human" else layers.predicted_layer(scene)
+    scene = visible(scene, min_score)
+    output = output or Path(f"{Path(scene.image.name).stem}.scene.png")
+    if str(output.resolve()) in scene.image.paths:
+        raise InputError(f"{output} is the image itself; choose another name for the drawing")
+    picture = picture_of(scene.image)
+    save_picture(draw_scene(scene, picture, most_relations=arrows), output)
+    rows = [
+        {"subject": subject, "predicate": predicate, "object": target, "score": score, "source": source}
+        for (subject, predicate, target), score, source in zip(
+            scene.triples(), scene.relations.scores.tolist(), scene.relations.sources, strict=True
+        )
+    ]
+    print_rows(sorted(rows, key=lambda row: -row["score"]), output_format)
+    say(f"Drew {output}" + ("" if picture else " on grey: no file with this image's pixels was found"))
