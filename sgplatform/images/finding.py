@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sgplatform.errors import InputError
 from sgplatform.images.reading import SUFFIXES
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -31,6 +32,11 @@ class Found:
     failures: list[Failure] = field(default_factory=list)
     ignored: Counter[str] = field(default_factory=Counter)
     """How many files of each other suffix the folders and globs held."""
+
+    def require_files(self) -> list[Path]:
+        if not self.files:
+            raise InputError(str(self.failures[0]) if self.failures else "there are no images at these paths")
+        return self.files
 
 
 def find_images(paths: Paths) -> Found:

@@ -52,6 +52,7 @@ class Detector(ABC):
     feature_version: str
     """Names the meaning of its features. A head that was trained on others cannot use them."""
     feature_size: int
+    labels: Sequence[str]
     batch_size: int
 
     @abstractmethod

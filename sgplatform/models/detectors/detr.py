@@ -17,6 +17,7 @@ from sgplatform.models.detectors.pooling import pool_boxes
 from sgplatform.models.detectors.settings import STRIDE, DetectorSettings
 from sgplatform.models.device import fast_dtype
 from sgplatform.models.hub import WEIGHTS, loading, model_folder, weights_digest
+from sgplatform.names import normalise
 from sgplatform.scene import Objects, geometry
 
 _DUPLICATE_IOU = 0.7
@@ -33,7 +34,8 @@ class DetrDetector(Detector):
             self._config = json.loads((self._folder / "config.json").read_bytes())
             if self._config["model_type"] != "detr" or self._config.get("dilation"):
                 raise ModelError(f"{settings.model} is not a DETR with an undilated ResNet backbone")
-            self._labels = {int(index): label for index, label in self._config["id2label"].items()}
+            names = self._config["id2label"]
+            self.labels = [normalise(names[str(index)]) for index in range(len(names))]
         digest = weights_digest(self._folder)
         self.version = f"{Path(settings.model).resolve().name}@{digest}"
         self.feature_version = f"detr-pooled@{digest}"
@@ -90,5 +92,5 @@ class DetrDetector(Detector):
         rows = np.flatnonzero((scores >= self._settings.min_score) & (geometry.sizes(boxes) > 0).all(axis=1))
         same = geometry.iou(boxes[rows, None], boxes[None, rows]) >= _DUPLICATE_IOU
         rows = rows[~np.tril(same & (classes[rows, None] == classes[None, rows]), -1).any(axis=1)]
-        labels = [self._labels[index] for index in classes[rows]]
+        labels = [self.labels[index] for index in classes[rows]]
         return Objects(boxes[rows], labels, scores[rows].round(4), self.version)

@@ -42,7 +42,7 @@ class DetrNetwork:
         self._std = torch.tensor(_IMAGENET_STD, device=device) * 255
 
     def encode(self, pixels: Tensor) -> list[Tensor]:
-        """Bytes (B, H, W, 3) give the backbone's maps of strides 4, 8 and 16, then the encoder's of stride 32."""
+        """Bytes (B, H, W, 3) give the backbone's maps of strides 4, 8 and 16, then the encoder's map."""
         normalised = pixels.float().sub_(self._mean).div_(self._std).to(self._dtype)
         *levels, top = self._backbone(normalised.permute(0, 3, 1, 2))
         tokens = self._linear("input_projection", top.flatten(2).transpose(1, 2)).float()

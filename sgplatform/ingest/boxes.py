@@ -1,0 +1,27 @@
+"""A user's own detections, in place of the detector's."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sgplatform.errors import InputError
+from sgplatform.formats import ImportReport, read_scenes
+from sgplatform.formats.image_folder import ImageFolder
+from sgplatform.names import HUMAN
+from sgplatform.scene import Objects
+
+
+def read_boxes(path: Path, files: Sequence[Path], report: ImportReport) -> dict[str, Objects]:
+    """A COCO file's objects for these files, by the hash of each file. All count as predicted."""
+    source, found, names = f"boxes:{path.name}", {}, []
+    images = ImageFolder.of(file.absolute() for file in files)
+    for scene in read_scenes("coco", path, source=source, images=images, report=report):
+        names.append(scene.image.name)
+        if scene.image.digest:
+            sources = [source if its == HUMAN else its for its in scene.objects.sources]
+            found[scene.image.digest] = scene.objects.replace(sources=sources)
+    if names and not found:
+        raise InputError(
+            f"{path}: none of its images, such as {names[0]}, has the name and shape of a given file, "
+            f"such as {files[0].name}"
+        )
+    return found

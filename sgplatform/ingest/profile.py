@@ -1,0 +1,67 @@
+"""Ingest profiles: TOML files that choose the models and their thresholds."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sgplatform.errors import InputError, NotFoundError
+from sgplatform.locations import bundled
+from sgplatform.models.attributes.head import AttributeSettings
+from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.relations.selection import Selection
+from sgplatform.models.settings import settings_from
+
+DEFAULT_PROFILE = "photo"
+
+
+@dataclass(frozen=True)
+class RelationSettings(Selection):
+    model: str = ""
+    """Empty for the store's default, or else the bundled photo model."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A table for each stage. What a file leaves out is as in the photo profile."""
+
+    detector: DetectorSettings = field(default_factory=DetectorSettings)
+    attributes: AttributeSettings = field(default_factory=AttributeSettings)
+    relations: RelationSettings = field(default_factory=RelationSettings)
+
+
+ProfileLike = Profile | str | Path | None
+
+
+def load_profile(profile: ProfileLike = None) -> Profile:
+    """A bundled profile by name, or a file. A model folder that the file names may be relative to it."""
+    if isinstance(profile, Profile):
+        return profile
+    shipped = {path.stem: path for path in sorted(bundled("ingest").glob("*.toml"))}
+    name = str(profile or DEFAULT_PROFILE)
+    path = shipped.get(name.casefold(), Path(name).expanduser())
+    if not path.is_file():
+        raise NotFoundError(f"{name} is no file and no bundled profile ({', '.join(shipped)})")
+    try:
+        tables = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    return Profile(**{stage: _settings(stage, table, path) for stage, table in tables.items()})
+
+
+def _settings(stage: str, table: Any, path: Path) -> Any:
+    stages = vars(Profile())
+    if stage not in stages or not isinstance(table, dict):
+        raise InputError(f"{path}: {stage!r} is not one of the tables [{'], ['.join(stages)}]")
+    model = table.get("model")
+    if (
+        model
+        and isinstance(model, str)
+        and path.parent != bundled("ingest")
+        and (path.parent / model).is_dir()
+    ):
+        table = table | {"model": str((path.parent / model).resolve())}
+    settings = settings_from(type(stages[stage]), table, f"[{stage}] of {path}")
+    if settings.min_score > 1:
+        raise InputError(f"[{stage}] of {path}: min_score must lie between 0 and 1, not {settings.min_score}")
+    return settings
