@@ -21,14 +21,15 @@ class DefaultPruner(Pruner):
     """Scores the pairs within `reach` by their boxes, their ranks as neighbours, and their labels.
 
     A label pair has a weight on top of those of its two labels, and all are shrunk to 0. So a rare pair
-    behaves as its labels do. A pair with a new label is judged without labels, against its own threshold.
+    behaves as its labels do. Labellers differ in what they relate, so the odds of a second regression
+    without labels are added. That one alone judges a pair with a new label, against its own threshold.
     """
 
     name = "default"
     categories: NDArray[np.uint8]
     reach: Floats
     box_weights: Floats
-    """(features, 2): for overlapping boxes and for disjoint ones."""
+    """(features, 2, 2): for overlapping boxes and disjoint ones, with labels and without."""
     keys: Ints
     key_weights: Floats
     thresholds: Floats
@@ -48,14 +49,15 @@ class DefaultPruner(Pruner):
         arrangement = arrangements(*objects.boxes[pairs.T])
         disjoint = (arrangement == DISJOINT).astype(np.int64)
         columns = box_features(objects.boxes, rows_of(objects.labels, objects.labels), pairs, arrangement)
-        scores = np.zeros(len(pairs))
+        scores = np.zeros((2, len(pairs)))
         for column, weights in zip(columns, self.box_weights, strict=True):
-            scores += column * weights[disjoint]
+            scores += column * weights.T.take(disjoint, axis=1)
 
         categories = unpack(self.categories)
         subjects, targets = rows_of(objects.labels, categories)[pairs.T]
         known = (subjects >= 0) & (targets >= 0)
         keys = label_keys(subjects, targets, arrangement, len(categories))
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        scores += known * (self.key_weights[places] * (self.keys[places] == keys)).sum(axis=1)
-        return pairs[scores >= np.where(known, *self.thresholds)]
+        by_labels = scores[0] + (self.key_weights[places] * (self.keys[places] == keys)).sum(axis=1)
+        by_both, by_boxes = np.logaddexp(by_labels, scores[1]), scores[1]
+        return pairs[np.where(known, by_both >= self.thresholds[0], by_boxes >= self.thresholds[1])]

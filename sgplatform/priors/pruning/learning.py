@@ -11,7 +11,7 @@ from sgplatform.priors.pruning.base import MISS_MARGIN
 from sgplatform.priors.pruning.features import DISJOINT, arrangements, box_features, label_keys
 from sgplatform.priors.pruning.search import pairs_within
 from sgplatform.scene import SceneGraph, geometry
-from sgplatform.scene.geometry import Floats, Ints
+from sgplatform.scene.geometry import Floats, Ints, Mask
 
 _FOLDS = 5
 _MAX_SCENES = 5000
@@ -66,20 +66,24 @@ def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
     labels = sparse.csr_array((np.ones(keys.size), columns, np.arange(len(keys) + 1) * keys.shape[1]))
     features = sparse.hstack([sparse.csr_array(boxes), labels], format="csr")
     penalties = np.repeat([_BOX_PENALTY, _LABEL_PENALTY], [boxes.shape[1], len(distinct_keys)])
+    plain = features[:, : boxes.shape[1]]
+
+    def fit(rows: Mask | slice) -> tuple[Floats, Floats]:
+        targets = relations[rows] > 0, weights[rows]
+        return _regress(features[rows], *targets, penalties), _regress(plain[rows], *targets, _BOX_PENALTY)
+
     held_out = np.empty((2, len(keys)))
-    for fold in range(_FOLDS):
-        rest = folds != fold
-        fitted = _regress(features[rest], relations[rest] > 0, weights[rest], penalties)
-        held_out[:, ~rest] = features[~rest] @ fitted, boxes[~rest] @ fitted[: boxes.shape[1]]
-    box_weights, key_weights = np.split(
-        _regress(features, relations > 0, weights, penalties), [boxes.shape[1]]
-    )
+    for fold in (folds == number for number in range(_FOLDS)):
+        with_labels, without = fit(~fold)
+        by_boxes = boxes[fold] @ without
+        held_out[:, fold] = np.logaddexp(features[fold] @ with_labels, by_boxes), by_boxes
+    with_labels, without = fit(slice(None))
     return {
         "categories": pack(categories),
         "reach": np.array([reach]),
-        "box_weights": box_weights.reshape(-1, 2),
+        "box_weights": np.stack([with_labels[: len(without)], without], axis=1).reshape(-1, 2, 2),
         "keys": distinct_keys,
-        "key_weights": key_weights,
+        "key_weights": with_labels[len(without) :],
         "thresholds": np.sort(np.repeat(held_out, relations.astype(int), axis=1))[:, int(allowed)].copy(),
     }
 
@@ -121,14 +125,14 @@ def _examples(
     return _Examples(by_side.reshape(len(keys), 2 * columns.shape[1]), keys, relations[used], weights[used])
 
 
-def _regress(features: sparse.csr_array, related: Floats, weights: Floats, penalties: Floats) -> Floats:
+def _regress(features: sparse.csr_array, related: Mask, weights: Floats, penalties: Floats | float) -> Floats:
     """Logistic regression with a ridge penalty, in variables scaled to a like curvature."""
     scale = 1 / np.sqrt(penalties + 0.03 * (weights @ features.power(2)))
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         fitted = scaled * scale
         logits = features @ fitted
-        value = weights @ (np.logaddexp(0, logits) - related * logits) + penalties @ fitted**2 / 2
+        value = weights @ (np.logaddexp(0, logits) - related * logits) + (penalties * fitted) @ fitted / 2
         return value, ((weights * (special.expit(logits) - related)) @ features + penalties * fitted) * scale
 
     start = np.zeros(len(scale))
