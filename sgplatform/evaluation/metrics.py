@@ -9,27 +9,30 @@ import numpy as np
 from sgplatform.errors import InputError
 from sgplatform.evaluation.matching import first_hits
 from sgplatform.evaluation.ranking import Prediction, Ranking
+from sgplatform.evaluation.tasks import TASKS, VRD_TASKS
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.geometry import Floats, Ints, Mask
-
-VRD_TASKS = ("predicate", "phrase", "relationship")
-MOTIFS_TASKS = ("predcls", "sgcls", "sgdet")
 
 
 @dataclass(frozen=True)
 class Protocol:
     task: str
-    at: tuple[int, ...] = (50, 100)
-    """Each K of R@K: how many triples of an image count."""
+    at: tuple[int, ...] = ()
+    """Each K of R@K: how many triples of an image count. By default, those of the protocol's papers."""
     k: int = 1
     """How many predicates a pair may be given. 1 is the graph constraint."""
 
     def __post_init__(self) -> None:
-        if self.task not in VRD_TASKS + MOTIFS_TASKS:
-            raise InputError(f"no task {self.task!r}; choose from {', '.join(VRD_TASKS + MOTIFS_TASKS)}")
-        if not self.at or min(*self.at, self.k) < 1:
+        if self.task not in TASKS:
+            raise InputError(f"no task {self.task!r}; choose from {', '.join(TASKS)}")
+        object.__setattr__(
+            self, "at", tuple(sorted(set(self.at or ((50, 100) if self.pooled else (20, 50, 100)))))
+        )
+        if min(*self.at, self.k) < 1:
             raise InputError("k and each K of R@K must be 1 or more")
+        if self.k > 1 and not self.pooled:
+            raise InputError(f"{self.task} has no k: R allows a pair one predicate, and ngR any number")
 
     @property
     def pooled(self) -> bool:
@@ -126,6 +129,7 @@ class Tally:
                 for row, recall in zip(table, each.tolist(), strict=True):
                     row[prefix + name] = recall
         table.sort(key=lambda row: -row["rows"])
+        figures = {name: round(figures[name], 10) for name in sorted(figures, key=_kind_of_figure)}
         return Recall(figures, hits, table, len(self._lengths), len(images), int(unseen.sum()))
 
     def _weights(self, images: Ints, groups: Ints) -> Floats:
@@ -138,6 +142,10 @@ class Tally:
         return 1 / (sizes[cell] * np.bincount(cells // len(self._lengths))[groups])
 
 
+def _kind_of_figure(name: str) -> int:
+    return ["R", "mR", "zR", "ngR", "ngmR", "ngzR"].index(name.partition("@")[0])
+
+
 def _repeated(ranking: Ranking, times: Ints | Sequence[int]) -> Ranking:
     rows = np.repeat(np.arange(len(ranking.pairs)), times)
     return ranking if len(rows) == len(ranking.pairs) and all(times) else ranking.take(rows)
@@ -145,5 +153,7 @@ def _repeated(ranking: Ranking, times: Ints | Sequence[int]) -> Ranking:
 
 def _once_per_row(ranking: Ranking, truth: Ranking) -> Ranking:
     """Lu et al. ask about each truth row, so a pair with three rows gives its one answer three times."""
-    asked = (ranking.pairs[:, None] == truth.pairs[None]).all(axis=2).sum(axis=1)
-    return _repeated(ranking, asked)
+    asked, answered = (
+        (ranking.pairs[:, None] == side.pairs[None]).all(axis=2).sum(axis=1) for side in (truth, ranking)
+    )
+    return _repeated(ranking, np.where(answered == 1, asked, 1))

@@ -56,9 +56,13 @@ class ScoredTriples:
     pairs: Ints
     predicates: Sequence[str]
     scores: Floats
+    per_row: bool = False
+    """The file has exactly one answer for each truth row, and may answer two rows of a pair differently."""
 
     def ranked(self, per_pair: int | None, limit: int) -> Ranking:
         """The best `limit` distinct triples, of which at most `per_pair` share a pair."""
+        if self.per_row and per_pair == 1:
+            return Ranking(self.objects, self.pairs, self.predicates).take(_best(self.scores, limit))
         keys = (self.pairs[:, 0] * len(self.objects) + self.pairs[:, 1]).tolist()
         most = per_pair or len(keys)
         listed: dict[tuple[int, str], int] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from sgplatform.evaluation.metrics import Protocol, Recall, Tally
 from sgplatform.evaluation.ranking import ScoredPairs
 from sgplatform.models.relations.base import PairScores, RelationModel
 from sgplatform.priors.statistics import Statistics
+from sgplatform.progress import progress_bar
 from sgplatform.scene import Relations, SceneGraph
 from sgplatform.scene.geometry import Ints
 
@@ -57,11 +59,15 @@ def score_model(
     protocol: Protocol,
     statistics: Statistics | None = None,
     detections: Sequence[SceneGraph] | None = None,
+    *,
+    progress: bool = False,
 ) -> Recall:
     """Recall of a model on the truths' objects, or on those of `detections`, one scene for each truth."""
     tally, scenes = Tally(protocol, statistics), detections or truths
     batches = np.cumsum([len(scene.objects) for scene in scenes]) // OBJECTS_PER_BATCH
     starts = np.unique(batches, return_index=True)[1].tolist()
-    for start, stop in zip(starts, [*starts[1:], None], strict=False):
-        tally.add(truths[start:stop], predict(model, protocol.task, scenes[start:stop]))
+    with progress_bar("Scoring", len(truths), "images", show=progress) as advance:
+        for start, stop in pairwise([*starts, len(truths)]):
+            tally.add(truths[start:stop], predict(model, protocol.task, scenes[start:stop]))
+            advance(stop - start)
     return tally.result()

@@ -1,0 +1,5 @@
+from .metrics import Protocol as Protocol
+from .metrics import Recall as Recall
+from .scoring import score_model as score_model
+from .splits import Evaluation as Evaluation
+from .splits import evaluate as evaluate
