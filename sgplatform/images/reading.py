@@ -42,6 +42,19 @@ def probe(path: Path, digest: str | None = None) -> ImageInfo:
     return ImageInfo(path.name, width, height, digest or file_digest(path), paths, orientation)
 
 
+def file_of(image: ImageInfo) -> Path:
+    """The first of an image's paths that still holds it."""
+    existing = [path for path in map(Path, image.paths) if path.is_file()]
+    for path in existing:
+        if image.digest in (None, file_digest(path)):
+            return path
+    if existing:
+        raise InputError(
+            f"{existing[0]} has changed since {image.name} was stored; ingest or import it again"
+        )
+    raise InputError(f"{image.name} has no image file" + (f" at {image.uri} any more" if image.paths else ""))
+
+
 def read_upright(path: Path, size: tuple[int, int] | None = None) -> Image.Image:
     """The upright picture in RGB. Given a width and height, a large JPEG is decoded at reduced size."""
     with _naming_failures(path), Image.open(path, formats=_FORMATS) as picture:

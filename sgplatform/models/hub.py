@@ -71,19 +71,23 @@ def loading(name: str | Path) -> Iterator[None]:
 
 
 def _download(name: str, files: Sequence[str]) -> Path:
-    from huggingface_hub import errors, hf_hub_download
+    import huggingface_hub as hub
+    from huggingface_hub import errors
 
     with loading(name), _silenced("huggingface_hub"):
         try:
-            return [Path(hf_hub_download(name, file)) for file in files][0].parent  # noqa: RUF015
-        except errors.LocalEntryNotFoundError as error:
-            raise OSError(
-                "it is not cached, and the Hugging Face hub is out of reach or refuses it"
-            ) from error
+            # One request without retries: with no network, a download takes half a minute to give up.
+            hub.get_hf_file_metadata(hub.hf_hub_url(name, files[0]))
+            paths = [hub.hf_hub_download(name, file) for file in files]
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-            raise OSError("it is neither a folder nor a model on the Hugging Face hub") from error
-        except errors.EntryNotFoundError as error:
+            raise OSError("it is neither a folder nor a model open to you on the Hugging Face hub") from error
+        except errors.RemoteEntryNotFoundError as error:
             raise OSError(f"it must have the files {', '.join(files)}") from error
+        except Exception as error:
+            raise OSError(
+                f"it is not cached, and cannot be fetched from the Hugging Face hub: {error}"
+            ) from error
+    return Path(paths[0]).parent
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from PIL import Image
 from safetensors import safe_open
 from scipy.special import softmax
 
-from sgplatform.images.reading import read_upright
+from sgplatform.images.reading import file_of, read_upright
 from sgplatform.locations import bundled
 from sgplatform.models.attributes.people import names_a_person
 from sgplatform.models.detectors.cached import box_keys
@@ -83,7 +83,7 @@ class Teacher:
         keys = box_keys(scene)
         kept = self._kept.get(keys)
         if missing := [row for row, key in enumerate(keys) if key not in kept]:
-            picture = read_upright(Path(scene.image.paths[0]))
+            picture = read_upright(file_of(scene.image))
             size = (self._network.config.vision_config.image_size,) * 2
             for start in range(0, len(missing), _BATCH):
                 rows = missing[start : start + _BATCH]

@@ -4,14 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from sgplatform.errors import InputError
-from sgplatform.images.reading import read_upright
+from sgplatform.images.reading import file_of, read_upright
 from sgplatform.scene import ImageInfo, Objects
 from sgplatform.scene.geometry import Floats
 
@@ -64,9 +62,6 @@ class Detector(ABC):
         """For pictures of one size: the given objects, then with `search` those it finds, the best first."""
 
     def read(self, image: ImageInfo, given: Objects | None = None) -> Picture:
-        """Decode an image from the first of its paths that still exists. Any thread may call this."""
-        if not image.paths:
-            raise InputError(f"{image.name} has no image file")
-        path = next((path for path in map(Path, image.paths) if path.exists()), Path(image.paths[0]))
-        pixels = np.asarray(read_upright(path, self.input_size(image.width, image.height)))
-        return Picture(image, pixels, given or Objects())
+        """Decode an image's file. Any thread may call this."""
+        upright = read_upright(file_of(image), self.input_size(image.width, image.height))
+        return Picture(image, np.asarray(upright), given or Objects())
