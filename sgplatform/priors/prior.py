@@ -111,25 +111,28 @@ class Prior:
     @cached_property
     def similarity(self) -> Floats:
         """W, (N, N), with 1 on the diagonal."""
+        similarity = self._similarity_to(self.vectors)
+        np.fill_diagonal(similarity, 1)  # also for a label that has no vector
+        return similarity
+
+    @cached_property
+    def vectors(self) -> Floats:
+        """The categories' embeddings, (N, D)."""
         if len(self.categories) > MAX_CATEGORIES:
             raise InputError(
                 f"the walk takes up to {MAX_CATEGORIES:,} categories, not {len(self.categories):,}; "
                 "import with a label map, or set λ to 0"
             )
-        similarity = self._similarity_to(self._vectors)
-        np.fill_diagonal(similarity, 1)  # also for a label that has no vector
-        return similarity
-
-    @cached_property
-    def _vectors(self) -> Floats:
-        return label_vectors(self.categories, self.embeddings)
+        if not (vectors := label_vectors(self.categories, self.embeddings)).any():
+            raise InputError(f"{self.embeddings}: no vector for any category, such as {self.categories[0]!r}")
+        return vectors
 
     @cached_property
     def _walk(self) -> Walk:
         return Walk(self.similarity, self.balance)
 
     def _similarity_to(self, vectors: Floats) -> Floats:
-        return np.exp(((vectors @ self._vectors.T).clip(max=1) - 1) / self.temperature)
+        return np.exp(((vectors @ self.vectors.T).clip(max=1) - 1) / self.temperature)
 
     def _observed(self, pairs: list[CategoryPair]) -> Floats:
         counts = np.zeros((len(pairs), len(self.predicates)))
