@@ -19,7 +19,7 @@ class Placer:
         self._lines = np.empty((0, 2))
 
     def object_tag(self, box: Floats, tag: Floats, partners: Floats, room: float) -> Floats | None:
-        """In or beside the box, and `room` away from the tags that arrows will join it to. None if crowded."""
+        """In or beside the box, and `room` away from the tags that arrows join it to. None if crowded."""
         extent, middle = geometry.sizes(box), geometry.centres(box)
         inside, around = box[:2] + _GRID * extent, middle + _AROUND * (extent + tag) / 2
         places = self._rectangles(np.concatenate([inside, around]), tag)

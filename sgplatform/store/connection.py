@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
+from urllib.parse import urlsplit
 
 import neo4j
 from neo4j.exceptions import AuthError, DriverError, Neo4jError
 
-from sgplatform.errors import InputError, NotFoundError, QueryTimeoutError, StoreError
+from sgplatform.errors import InputError, QueryTimeoutError, StoreError
 from sgplatform.store import embedded
 
 T = TypeVar("T")
@@ -117,23 +118,16 @@ class _Neo4j(Connection):
             )
         if (scheme := address.partition("://")[0]) not in _NEO4J_SCHEMES:
             raise InputError(f"a store is a folder, neo4j://… or bolt://…, not {scheme}://…")
+        try:
+            _ = urlsplit(address).port
+        except ValueError as error:
+            raise InputError(f"cannot reach {address}: {error}") from error
         self.location = address
         self._database = os.environ.get("NEO4J_DATABASE") or None
         password = os.environ.get("NEO4J_PASSWORD")
         auth = (os.environ.get("NEO4J_USERNAME") or "neo4j", password) if password else None
         with self._clear_errors():
             self._reader = self._writer = self._driver(address, auth)
-
-    @contextmanager
-    def _clear_errors(self, timeout: float | None = None) -> Iterator[None]:
-        try:
-            with super()._clear_errors(timeout):
-                yield
-        except ValueError as error:
-            # The driver's word for a bad port or a host name that does not resolve.
-            if isinstance(error, InputError) or not str(error).startswith(("Cannot resolve", "Port ")):
-                raise
-            raise StoreError(f"cannot reach {self.location}: {error}") from error
 
 
 class _Embedded(Connection):
@@ -143,14 +137,7 @@ class _Embedded(Connection):
         super().__init__()
         self.location = str(folder)
         self._layout = embedded.Layout(folder)
-        if not self._layout.graph.is_dir():
-            if not create:
-                raise NotFoundError(f"there is no store in {folder}; `sgp ingest` or `sgp import` makes one")
-            if (
-                self._layout.runtime.exists() or self._layout.log.exists()
-            ) and not self._layout.graph.is_dir():
-                raise InputError(f"{folder} holds files that a store would overwrite; choose another folder")
-            self._layout.graph.mkdir(parents=True, exist_ok=True)
+        self._layout.prepare(create=create)
         access, presence = embedded.join(folder)
         self._resources.enter_context(presence)
         self._database = embedded.DATABASE

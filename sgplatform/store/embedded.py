@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sgplatform.errors import StoreError
+from sgplatform.errors import InputError, NotFoundError, StoreError
 
 DATABASE = "sgp"
 WRITER, READER = "root", "reader"
@@ -45,6 +45,19 @@ class Layout:
 
     def lock(self, name: str) -> Path:
         return self.graph / f"{name}.lock"
+
+    def prepare(self, *, create: bool) -> None:
+        """Make sure that the folder is a store, so that the engine clears nobody else's files."""
+        marker = self.graph / "sgplatform.txt"
+        in_the_way = self.runtime.exists() or self.log.exists()
+        if marker.exists():
+            return
+        if not create:
+            raise NotFoundError(f"there is no store in {self.folder}; `sgp ingest` or `sgp import` makes one")
+        if in_the_way:
+            raise InputError(f"{self.folder} holds files that a store would overwrite; choose another folder")
+        self.graph.mkdir(parents=True, exist_ok=True)
+        marker.write_text("The graph database of an sgplatform store.\n")
 
 
 @dataclass(frozen=True)

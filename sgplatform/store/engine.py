@@ -78,6 +78,7 @@ def _start_server(layout: Layout, passwords: dict[str, str]) -> tuple[Any, int]:
         jvm_args=[
             "-Xrs",  # or SIGTERM crashes the JVM
             "-XX:+UseParallelGC",
+            "-XX:InitialRAMPercentage=25",  # capped by the heap; growing to it costs a full collection a step
             "-XX:-UsePerfData",
             f"-XX:ErrorFile={layout.log}",
             f"-Djava.util.logging.config.file={logging}",

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 DEFAULT_LOCATION = "sgp-store"
-ROWS_A_TRANSACTION = 40_000
+ROWS_A_TRANSACTION = 80_000
 """Larger transactions spread the cost of the statistics, and need more of the engine's memory."""
 
 
@@ -97,10 +98,15 @@ class Store:
         from sgplatform.store.writing import WriteCounts
 
         counts = WriteCounts()
-        for batch in _batches(scenes):
-            counts += self.write(batch)
-            if on_written:
-                on_written(len(batch))
+        batches = _batches(scenes)
+        # The next batch is read while the engine works on this one.
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, batches, [])
+            while batch := coming.result():
+                coming = reader.submit(next, batches, [])
+                counts += self.write(batch)
+                if on_written:
+                    on_written(len(batch))
         return counts
 
     def datasets(self) -> list[str]:

@@ -1,0 +1,76 @@
+"""The life of the embedded engine's process."""
+
+import json
+import shutil
+import stat
+from ipaddress import ip_address
+
+import neo4j
+import psutil
+import pytest
+
+from sgplatform.errors import StoreError
+from sgplatform.scene import ImageInfo
+from sgplatform.store import open_store
+from tests.conftest import run_sgp
+from tests.store.test_identity import rider
+
+
+def access(folder):
+    return json.loads((folder / "runtime" / "access.json").read_text())
+
+
+def test_it_is_private_shared_and_gone_when_idle(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "sgp-store"
+    with open_store() as first, open_store(folder) as second:
+        first.write([rider(ImageInfo("a.jpg", 200, 100), "m")])
+        assert len(second.image_ids()) == 1
+        engine = psutil.Process(access(folder)["pid"])
+        hosts = [ip_address(one.laddr.ip) for one in engine.net_connections() if one.status == "LISTEN"]
+        assert hosts and all((getattr(host, "ipv4_mapped", None) or host).is_loopback for host in hosts)
+        assert stat.S_IMODE((folder / "runtime" / "access.json").stat().st_mode) == 0o600
+        address = f"bolt://127.0.0.1:{access(folder)['bolt_port']}"
+        for auth in (None, ("root", "a guess")):
+            with (
+                neo4j.GraphDatabase.driver(address, auth=auth) as driver,
+                pytest.raises(neo4j.exceptions.AuthError),
+            ):
+                driver.execute_query("MATCH (n) RETURN n", database_="sgp")
+        (tmp_path / "private.csv").write_text("private")
+        with pytest.raises(StoreError):
+            list(
+                first.cypher(
+                    "LOAD CSV FROM $url AS row RETURN row", {"url": (tmp_path / "private.csv").as_uri()}
+                )
+            )
+    engine.wait(60)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["private.csv", "sgp-store"]
+    assert [path.name for path in folder.iterdir()] == ["graph"]
+
+
+def test_commits_survive_a_kill_and_a_copy_gets_its_own_engine(tmp_path):
+    scene = rider(ImageInfo("a.jpg", 200, 100), "m")
+    with open_store(tmp_path / "a") as store:
+        store.write([scene])
+        psutil.Process(access(tmp_path / "a")["pid"]).kill()
+    with open_store(tmp_path / "a") as store:
+        assert list(store.scenes()) == [scene]
+        shutil.copytree(tmp_path / "a", tmp_path / "b")
+        with open_store(tmp_path / "b") as copy:
+            assert copy.remove(dataset="default") == 1
+        assert list(store.scenes()) == [scene]
+        engine = psutil.Process(access(tmp_path / "a")["pid"])
+        shutil.rmtree(tmp_path / "a")
+        engine.wait(30)
+    assert not (tmp_path / "a").exists()
+
+
+def test_reading_makes_no_store_and_a_store_overwrites_nothing(tmp_path):
+    assert "there is no store in" in run_sgp(tmp_path / "typo", "stats", status=1).stderr
+    assert list(tmp_path.iterdir()) == []
+    for name in ("graph", "runtime"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "mine.txt").write_text("mine")
+    assert "choose another folder" in run_sgp(tmp_path, "cypher", "--write", "RETURN 1", status=1).stderr
+    assert (tmp_path / "runtime" / "mine.txt").exists()
