@@ -4,6 +4,8 @@ from sgplatform.errors import InputError
 
 IMPORT_FORMATS = ("vrd", "vg", "vg-h5", "gqa", "openimages", "coco", "jsonl")
 EXPORT_FORMATS = ("jsonl", "vg", "vg-h5", "coco", "parquet", "graphml", "pyg")
+NUMBERED_FORMATS = ("vg-h5", "coco", "pyg")
+"""These write numbers for names."""
 LAYERS = ("all", "best", "human", "predicted", "merged")
 
 

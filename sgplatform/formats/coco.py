@@ -10,6 +10,7 @@ from sgplatform.formats import files, records
 from sgplatform.formats.draft import Draft, corners, whole_number
 from sgplatform.formats.reading import FileError, Reading, image_fields
 from sgplatform.formats.records import Record
+from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.scene import SceneGraph
 
 _ROW_FIELDS = (
@@ -182,27 +183,26 @@ def _add_boxes(draft: Draft, rows: list[Record], labels: dict[str, str]) -> None
         draft.add_attributes_of(key, row)
 
 
-def write(scenes: Iterable[SceneGraph], path: Path) -> None:
+def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> None:
     """Relations go into `rel_annotations`, as SGG-Benchmark reads them."""
     images: list[Record] = []
-    labels: dict[str, int] = {}
-    predicates: dict[str, int] = {}
+    labels, predicates = vocabulary.labels, vocabulary.predicates
     relation_ids = count(1)
 
     def annotations(relations: files.Groups) -> Iterator[Record]:
         first = 1
         for scene, image in records.with_image_records(scenes, "id"):
             images.append(image)
+            vocabulary.include(scene)
             for key, (label, box, extra) in enumerate(records.object_rows(scene), first):
-                category = labels.setdefault(label, len(labels) + 1)
-                row = {"id": key, "image_id": image["id"], "category_id": category, "bbox": box}
+                row = {"id": key, "image_id": image["id"], "category_id": labels[label] + 1, "bbox": box}
                 yield row | {"area": box[2] * box[3], "iscrowd": 0} | extra
             rows = [
                 {
                     "id": next(relation_ids),
                     "image_id": image["id"],
                     "subject_id": first + subject,
-                    "predicate_id": predicates.setdefault(predicate, len(predicates) + 1),
+                    "predicate_id": predicates[predicate] + 1,
                     "object_id": first + target,
                     **extra,
                 }
@@ -213,7 +213,7 @@ def write(scenes: Iterable[SceneGraph], path: Path) -> None:
 
     def categories(ids: dict[str, int]) -> Iterator[Record]:
         for name, number in ids.items():
-            yield {"id": number, "name": name, "supercategory": "none"}
+            yield {"id": number + 1, "name": name, "supercategory": "none"}
 
     with path.open("wb") as file, files.Groups() as relations:
         # Each list is lazy, and filled by the time the annotations are written.

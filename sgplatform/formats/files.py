@@ -57,7 +57,8 @@ def _stream(path: Path, parse: Any, prefix: str, opening: str) -> Iterator[Any]:
         cause = f"it starts with {found!r}; is the format right?" if found else "it is empty"
         raise InputError(f"{path}: expected {expected}, but {cause}")
     done = 0
-    with naming_failures(path), codecs.EncodedFile(path.open("rb"), "utf-8", ENCODING) as file:
+    with naming_failures(path), path.open("rb") as file:
+        file.seek(-len(file.read(3).removeprefix(codecs.BOM_UTF8)), os.SEEK_CUR)  # ijson takes bytes
         try:
             for item in parse(file, prefix, use_float=True):
                 done += 1
@@ -81,7 +82,7 @@ def csv_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def csv_records(path: Path, columns: Collection[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the header that holds `columns`, keyed by column name in lower-case letters and digits."""
+    """The rows below the header that holds `columns`. Column names become lower-case letters and digits."""
     rows = csv_rows(path)
     missing = list(columns)
     for line, cells in rows:
@@ -106,7 +107,7 @@ def beside(path: Path, *patterns: str) -> list[Path]:
         and not other.name.startswith(".")
         and other.is_file()
     ]
-    return sorted(found, key=lambda other: -len(os.path.commonprefix([other.name, path.name])))
+    return sorted(found, key=lambda other: -len(os.path.commonprefix([other.name, path.name])))  # noqa: RUF071
 
 
 def companion(path: Path, role: str) -> Path:
@@ -149,21 +150,18 @@ class Groups:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a stand-in for `path`. It and the files written next to it move into place on success."""
     path = path.resolve()
-    if path.exists() and not (path.is_file() or path.is_dir()):
+    if path.exists() and not path.is_file():
         raise InputError(f"{path}: not a regular file")
     path.parent.mkdir(parents=True, exist_ok=True)
     staging = Path(tempfile.mkdtemp(prefix=".sgp-export-", dir=path.parent))
     try:
         yield staging / path.name
-        moves = {
-            file: path.parent / file.relative_to(staging) for file in staging.rglob("*") if file.is_file()
-        }
+        moves = {file: path.with_name(file.name) for file in staging.iterdir()}
         for file, target in moves.items():
             if target.is_dir():
                 raise InputError(f"{target}: is a folder; name a file to write")
             if target.exists():
                 shutil.copymode(target, file)
-            target.parent.mkdir(exist_ok=True)
             with file.open("rb+") as written:
                 os.fsync(written.fileno())
         for file, target in moves.items():

@@ -3,34 +3,37 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
+from typing import Self
 
 from sgplatform.errors import InputError
+from sgplatform.images.finding import find_images
 from sgplatform.images.reading import SUFFIXES
 
 
 class ImageFolder:
-    """The image files at any depth below a folder."""
+    """The image files at any depth below a folder, or just `files` of them."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, files: Iterable[Path] | None = None) -> None:
         if not root.is_dir():
             raise InputError(f"{root}: not a folder of images")
         self.root = root
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._by_number: dict[int, list[str]] = defaultdict(list)
-        visited = set()
-        for folder, subfolders, names in os.walk(root, followlinks=True):
-            if (real := os.path.realpath(folder)) in visited:
-                subfolders.clear()
-                continue
-            visited.add(real)
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-            relative = Path(folder).relative_to(root)
-            for file in (relative / name for name in sorted(names) if not name.startswith(".")):
-                if file.suffix.lower() in SUFFIXES:
-                    self._by_stem[file.stem.casefold()].append(file.as_posix())
-                    if number := re.fullmatch(r"(?:COCO_\w+_)?(\d+)", file.stem):
-                        self._by_number[int(number[1])].append(file.as_posix())
+        for file in (
+            file.relative_to(root) for file in (find_images(root).files if files is None else files)
+        ):
+            self._by_stem[file.stem.casefold()].append(file.as_posix())
+            if number := re.fullmatch(r"(?:COCO_\w+_)?(\d+)", file.stem):
+                self._by_number[int(number[1])].append(file.as_posix())
+
+    @classmethod
+    def of(cls, files: Iterable[Path]) -> Self:
+        """Files from anywhere. They go by their paths below the folder that they all share."""
+        found = sorted({file.absolute() for file in files})
+        root = Path(os.path.commonpath([file.parent for file in found])) if found else Path()
+        return cls(root, found)
 
     def matches(self, name: str) -> list[Path]:
         """The best fits. Folders must agree as far as both go; suffix and letter case only break ties."""

@@ -1,4 +1,4 @@
-"""JSON Lines, a scene a line: short enough to write by hand, and lossless. docs/formats.md lists the fields."""
+"""JSON Lines, a scene a line: easy to write by hand, and lossless. docs/formats.md lists the fields."""
 
 import math
 from collections.abc import Iterable, Iterator

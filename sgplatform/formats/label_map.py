@@ -14,7 +14,7 @@ _BUNDLED = Path(__file__).parent / "label_maps"
 
 
 class LabelMap:
-    """`{"labels": {"man": "person"}, "predicates": ..., "attributes": ...}`. An empty new name drops the rows.
+    """`{"labels": {"man": "person"}, "predicates": ..., "attributes": ...}`. An empty new name drops rows.
 
     An entry outside those tables applies to all three kinds. Renaming happens once, so names can be swapped.
     """

@@ -19,7 +19,7 @@ from sgplatform.names import DEFAULT_DATASET, HUMAN, SPLIT_SPELLINGS, normalise_
 from sgplatform.scene import ImageInfo, SceneGraph, frames
 from sgplatform.scene.graph import ID_LENGTH
 
-IMAGE_FLAGS = ("nominal_size", "raw_boxes")
+IMAGE_FLAGS = ("nominal_size", "pixel_boxes", "raw_boxes")
 _MISFITS_OF_A_WRONG_FORMAT = 50
 
 
@@ -44,7 +44,7 @@ class Reading:
     renamed: set[str] = field(default_factory=set)
     _fitted: bool = False
     _misfits: list[str] = field(default_factory=list)
-    _seen: set[tuple[str, str]] = field(default_factory=set)
+    _seen: set[tuple[str, str, str | None]] = field(default_factory=set)
 
     @property
     def source(self) -> str:
@@ -123,17 +123,17 @@ class Reading:
         scene = replace(scene, annotated=annotated, predicted_by=predicted_by)
 
         # Ingested files may share a name; annotated ones may not.
-        identity = scene.image.name if annotated or not scene.image.digest else scene.id
-        if (scene.dataset, identity) in self._seen:
+        identity = (scene.dataset, scene.image.name, None if annotated else scene.image.digest)
+        if identity in self._seen:
             draft.note("left out", "second record of one image", draft.name)
             return None
         if not scene.image.nominal_size:
             draft.check_extent(scene.image.width, scene.image.height)
         if self.images:
             scene = self._with_pixels(scene, draft, self.images)
-        if scene.image.nominal_size and "width" not in fields:
+        if scene.image.pixel_boxes and fields.get("width") is None:
             draft.note("noted", "no image size is given, so the extent of the boxes stands in for it")
-        self._seen.update([(scene.dataset, identity), (scene.dataset, scene.image.digest or identity)])
+        self._seen.add(identity)
         return scene
 
     def _with_pixels(self, scene: SceneGraph, draft: Draft, images: ImageFolder) -> SceneGraph:
@@ -152,10 +152,6 @@ class Reading:
         if not frames.could_be(declared, file):
             detail = f"{file.uri} is {file.width}×{file.height}, not {declared.width}×{declared.height}"
             draft.note("noted", "the image file has another shape; kept without pixels", detail)
-            return scene
-        if (scene.dataset, file.digest) in self._seen:
-            # One file is one image, so this scene's labels would replace the other's.
-            draft.note("noted", "the image file equals an earlier one; kept without pixels", str(file.uri))
             return scene
         if not declared.nominal_size and (file.width, file.height) != (declared.width, declared.height):
             detail = f"{declared.width}×{declared.height} to {file.width}×{file.height}"
@@ -187,6 +183,8 @@ def image_fields(record: Mapping[str, Any]) -> dict[str, Any]:
     fields = {key: record[key] for key in ("width", "height", *IMAGE_FLAGS) if key in record}
     if isinstance(record.get("split", 0), str | None):
         fields["split"] = record["split"]
+    if record.get("unlabelled") is True:
+        fields["annotated"] = False
     return fields | {"source": record.get("label_source")}
 
 
@@ -195,7 +193,7 @@ def _image_of(draft: Draft) -> ImageInfo:
     flags = {flag: _flag(fields, flag) for flag in IMAGE_FLAGS}
     if fields.get("width") is None and fields.get("height") is None:
         width, height = map(math.ceil, draft.extent)
-        flags |= {"nominal_size": True}
+        flags |= {"nominal_size": True, "pixel_boxes": True}
     else:
         width, height = whole_number(fields["width"]), whole_number(fields["height"])
     digest, paths, orientation = fields.get("digest"), fields.get("paths", []), fields.get("orientation", 1)

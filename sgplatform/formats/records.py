@@ -47,7 +47,7 @@ def with_image_records(scenes: Iterable[SceneGraph], id_key: str) -> Iterator[tu
         record = {id_key: number, "file_name": name, "width": image.width, "height": image.height}
         record |= {"split": scene.split} | {flag: True for flag in IMAGE_FLAGS if getattr(image, flag)}
         if not (scene.annotated or len(scene.objects)):
-            record["label_source"] = scene.predicted_by or "unlabelled"
+            record |= {"label_source": scene.predicted_by} if scene.predicted_by else {"unlabelled": True}
         yield scene, record
 
 

@@ -68,6 +68,10 @@ class ImportReport:
         if len(finding.records) < RECORDS_KEPT:
             finding.records.append(record)
 
+    def counts(self) -> dict[str, int | None]:
+        read = ("scenes", "with_pixels", "objects", "relations", "relation_rows", "attributes", "left_out")
+        return {name: getattr(self, name) for name in (*read, "added", "changed", "unchanged")}
+
     def as_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
         return vars(self) | {

@@ -13,6 +13,7 @@ from sgplatform.errors import InputError
 from sgplatform.formats import files, records
 from sgplatform.formats.draft import Draft
 from sgplatform.formats.reading import Reading, image_fields
+from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph, geometry
 
@@ -118,14 +119,14 @@ def _beside(path: Path, role: str, *patterns: str) -> list[Path]:
     return [own] if own.is_file() else files.beside(path, *patterns)
 
 
-def write(scenes: Iterable[SceneGraph], path: Path) -> None:
+def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> None:
     """Also writes STEM-dicts.json and STEM-image_data.json."""
-    ids: dict[str, dict[str, int]] = {kind: {} for kind in _KINDS}
+    ids = dict(zip(_KINDS, (vocabulary.labels, vocabulary.predicates, vocabulary.attributes), strict=True))
     counts: dict[str, Counter[str]] = {kind: Counter() for kind in _KINDS}
 
     def numbered(kind: str, names: Iterable[str]) -> np.ndarray:
         counts[kind].update(names := list(names))
-        return np.array([ids[kind].setdefault(name, len(ids[kind]) + 1) for name in names], np.int64)
+        return np.array([ids[kind][name] + 1 for name in names], np.int64)  # 0 is the background
 
     images, spans, splits = [], [], []
     boxes, labels = [np.empty((0, 4))], [np.empty(0, np.int64)]
@@ -137,6 +138,7 @@ def write(scenes: Iterable[SceneGraph], path: Path) -> None:
         if models := {*objects.sources, *relations.sources, *attributes.sources} - {HUMAN}:
             image["label_source"] = "+".join(sorted(models))
         images.append(image)
+        vocabulary.include(scene)
         splits.append({"val": 1, "test": 2}.get(scene.split or "", 0))
         centred = np.hstack([geometry.centres(objects.boxes), geometry.sizes(objects.boxes)])
         boxes.append(centred / max(scene.image.width, scene.image.height))
@@ -162,8 +164,8 @@ def write(scenes: Iterable[SceneGraph], path: Path) -> None:
             file[key] = column
     dictionaries: dict[str, Any] = {}
     for kind, table in ids.items():
-        dictionaries[f"{kind}_to_idx"] = table
-        dictionaries[f"idx_to_{kind}"] = {str(index): name for name, index in table.items()}
+        dictionaries[f"{kind}_to_idx"] = {name: index + 1 for name, index in table.items()}
+        dictionaries[f"idx_to_{kind}"] = {str(index + 1): name for name, index in table.items()}
         dictionaries["object_count" if kind == "label" else f"{kind}_count"] = counts[kind]
     files.companion(path, "dicts").write_bytes(orjson.dumps(dictionaries))
     records.write_json_list(images, files.companion(path, "image_data"))

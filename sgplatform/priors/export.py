@@ -125,7 +125,7 @@ def _write_pyg(prior: Prior, path: Path) -> None:
 def _write_graphml(prior: Prior, path: Path) -> None:
     import networkx as nx
 
-    from sgplatform.formats.graphml import _NOT_XML as NOT_XML
+    from sgplatform.formats.graphml import NOT_XML
 
     if unfit := next(filter(NOT_XML.search, prior.categories + prior.predicates), None):
         raise InputError(f"XML cannot hold the control character in {unfit!r}; export npz or pyg instead")

@@ -1,0 +1,95 @@
+"""Annotation files into a store."""
+
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sgplatform.errors import InputError
+from sgplatform.formats.label_map import LabelMap
+from sgplatform.formats.readers import LabelMapLike, read_scenes
+from sgplatform.formats.report import ImportReport
+from sgplatform.progress import progress_bar
+from sgplatform.scene import SceneGraph
+
+if TYPE_CHECKING:
+    from sgplatform.catalog import Run
+    from sgplatform.store import Store
+
+_FAILURES_RECORDED = 100
+"""For each cause; each is a commit in the catalog."""
+
+
+def import_dataset(
+    store: "Store | None",
+    format: str,
+    path: str | Path,
+    *,
+    dataset: str | None = None,
+    split: str | None = None,
+    images: str | Path | None = None,
+    source: str | None = None,
+    label_map: LabelMapLike | None = None,
+    dry_run: bool = False,
+    progress: bool = False,
+) -> ImportReport:
+    """Stream a file into the store, record the run, and say what came in and what did not.
+
+    The options are those of `read_scenes`. Only `jsonl` may go without `dataset`, since its lines can name
+    their own. A dry run needs no store.
+    """
+    if dataset is None and format != "jsonl":
+        raise InputError(f"name the dataset to import {path} into")
+    started, report = time.perf_counter(), ImportReport()
+    scenes = read_scenes(
+        format,
+        path,
+        dataset=dataset,
+        split=split,
+        images=images,
+        source=source,
+        label_map=label_map,
+        report=report,
+    )
+    with progress_bar("Reading" if dry_run else "Importing", None, "scenes", show=progress) as advance:
+        if dry_run:
+            for _ in scenes:
+                advance(1)
+        elif store is None:
+            raise InputError("an import needs a store, unless it is a dry run")
+        else:
+            settings: dict[str, Any] = {"format": format, "path": Path(path).absolute(), "dataset": dataset}
+            settings |= {"split": split, "images": images, "source": source}
+            settings["label_map"] = label_map.renames if isinstance(label_map, LabelMap) else label_map
+            with store.catalog.run("import", settings) as run:
+                _store_all(store, scenes, report, advance)
+                _record(run, report)
+    report.seconds = time.perf_counter() - started
+    return report
+
+
+def _store_all(
+    store: "Store", scenes: Iterable[SceneGraph], report: ImportReport, advance: Callable[[int], None]
+) -> None:
+    batches = []
+
+    def on_written(count: int) -> None:
+        batches.append(count)
+        advance(count)
+
+    try:
+        counts = store.write_all(scenes, on_written)
+    except InputError as error:
+        if not batches:
+            raise
+        hint = f"the first {sum(batches):,} scenes are stored, and importing again is safe"
+        raise InputError(f"{error} ({hint})") from error
+    report.added, report.changed, report.unchanged = counts.added, counts.changed, counts.unchanged
+
+
+def _record(run: "Run", report: ImportReport) -> None:
+    run.results |= report.counts() | {"findings": {one.cause: one.count for one in report.findings}}
+    for finding in report.findings:
+        if finding.action == "left out":
+            for record in finding.records[:_FAILURES_RECORDED]:
+                run.fail(report.files[0], f"{finding.cause}: {record}")

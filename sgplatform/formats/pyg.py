@@ -1,0 +1,127 @@
+"""Scenes as PyTorch Geometric graphs."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from sgplatform.errors import InputError
+from sgplatform.formats.vocabulary import Vocabulary
+from sgplatform.scene import SceneGraph
+
+if TYPE_CHECKING:  # importing it takes seconds, and writing the file does not need it
+    from sgplatform.pyg import Data, HeteroData, InMemoryDataset
+
+_KINDS = ("labels", "predicates", "attributes")
+
+
+def to_pyg(scene: SceneGraph, vocabulary: Vocabulary | None = None) -> "Data":
+    """Objects are nodes: `x` is each box as fractions of the image, and `boxes` the same in pixels.
+
+    With a vocabulary, names become the numbers `y`, `edge_type` and `attribute_type` (-1 if unknown). Without
+    one they stay text, since numbers made up for one scene would mean something else in the next.
+    """
+    from sgplatform.pyg import Data
+
+    tensors = {key: torch.from_numpy(array) for key, array in _arrays(scene, vocabulary).items()}
+    data = Data(**tensors, **_description(scene))
+    if vocabulary is None:
+        data.labels, data.predicates = list(scene.objects.labels), list(scene.relations.predicates)
+        data.attribute_names = list(scene.attributes.names)
+    return data
+
+
+def to_pyg_hetero(scene: SceneGraph, vocabulary: Vocabulary) -> "HeteroData":
+    """Nodes `object` and `attribute`, with the edges `relates` and `has`."""
+    from sgplatform.pyg import HeteroData
+
+    flat, data = to_pyg(scene, vocabulary), HeteroData()
+    data["object"].update({key: flat[key] for key in ("x", "y", "boxes", "score", "is_human")})
+    data["attribute"].update({"y": flat.attribute_type, "num_nodes": len(scene.attributes)})
+    data["object", "relates", "object"].update({key: value for key, value in flat if key.startswith("edge_")})
+    owned = torch.stack([flat.attribute_index, torch.arange(len(scene.attributes))])
+    data["object", "has", "attribute"].update({"edge_index": owned, "edge_score": flat.attribute_score})
+    for key, value in _description(scene).items():
+        data[key] = value
+    return data
+
+
+def _description(scene: SceneGraph) -> dict[str, str]:
+    return {"image": scene.id, "name": scene.image.name, "dataset": scene.dataset, "split": scene.split or ""}
+
+
+def _arrays(scene: SceneGraph, vocabulary: Vocabulary | None) -> dict[str, np.ndarray]:
+    """PyG shifts the keys that hold `index` when it batches, and joins them along their last axis."""
+    objects, relations, attributes = scene.objects, scene.relations, scene.attributes
+    size = [scene.image.width, scene.image.height]
+    arrays = {
+        "x": (objects.boxes / (size * 2)).astype(np.float32),
+        "boxes": objects.boxes.astype(np.float32),
+        "score": objects.scores.astype(np.float32),
+        "is_human": objects.is_human,
+        "edge_index": relations.pairs.T.copy(),
+        "edge_score": relations.scores.astype(np.float32),
+        "edge_count": relations.counts.copy(),
+        "edge_is_human": relations.is_human,
+        "attribute_index": attributes.owners.copy(),
+        "attribute_score": attributes.scores.astype(np.float32),
+        "image_size": np.array([size], np.int64),
+    }
+    if vocabulary:
+        arrays["y"] = _numbers(objects.labels, vocabulary.labels)
+        arrays["edge_type"] = _numbers(relations.predicates, vocabulary.predicates)
+        arrays["attribute_type"] = _numbers(attributes.names, vocabulary.attributes)
+    return arrays
+
+
+def _numbers(names: Iterable[str], table: Mapping[str, int]) -> np.ndarray:
+    return np.array([table.get(name, -1) for name in names], np.int64)
+
+
+def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> None:
+    """The `(data, slices)` that `InMemoryDataset.load` takes, of tensors and text alone."""
+    parts: dict[str, list[Any]] = defaultdict(list)
+    for scene in scenes:
+        vocabulary.include(scene)
+        for key, value in (_arrays(scene, vocabulary) | _description(scene)).items():
+            parts[key].append(value)
+    data: dict[str, Any] = {f"{kind}_vocabulary": list(getattr(vocabulary, kind)) for kind in _KINDS}
+    slices = {}
+    for key, values in parts.items():
+        if isinstance(values[0], str):
+            data[key], slices[key] = values, torch.arange(len(values) + 1)
+        else:
+            axis = -1 if "index" in key else 0
+            data[key] = torch.from_numpy(np.concatenate(values, axis))
+            slices[key] = torch.tensor([0, *(value.shape[axis] for value in values)]).cumsum(0)
+    torch.save((data, slices), path)
+
+
+def load_pyg(path: str | Path) -> tuple["InMemoryDataset", Vocabulary]:
+    """The graphs of a `pyg` export, and what their numbers mean. No code in the file can run."""
+    from sgplatform.pyg import Data, InMemoryDataset
+
+    try:
+        data, slices = torch.load(path, weights_only=True)
+        names = [data.pop(f"{kind}_vocabulary") for kind in _KINDS]
+    except (
+        pickle.UnpicklingError,
+        EOFError,
+        RuntimeError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        raise InputError(f"{path}: not a pyg export of sgplatform") from error
+    dataset = InMemoryDataset()
+    dataset.data, dataset.slices = Data.from_dict(data), slices
+    if len(dataset) == 1:  # PyG hands a lone graph out whole, without slicing it
+        dataset.data = Data.from_dict(
+            {key: one[0] if isinstance(one, list) else one for key, one in data.items()}
+        )
+    return dataset, Vocabulary(*({name: number for number, name in enumerate(table)} for table in names))
