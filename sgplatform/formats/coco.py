@@ -7,7 +7,7 @@ from typing import Any
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners, whole_number
+from sgplatform.formats.draft import Draft, corners, looks_predicted, whole_number
 from sgplatform.formats.reading import FileError, Reading, image_fields
 from sgplatform.formats.records import Record
 from sgplatform.formats.vocabulary import Vocabulary
@@ -163,9 +163,11 @@ def _group(
                 key, (_, _, _, _) = str(row["image_id"]), row["bbox"]
             else:
                 key = str(row["image_id"] if "image_id" in row else image_of_box.get(str(row["subject_id"])))
-            reading.holds_predictions |= row.get("score") not in (None, 1) and not row.get("source")
+            reading.holds_predictions |= looks_predicted(row)
             image_of_row[str(kept["id"])] = key
             groups.add(key, kept)
+    if kind == "annotation" and not image_of_row:
+        reading.check_format()  # or a file of captions would say that its images are empty
     return image_of_row
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from sgplatform.errors import InputError
@@ -72,7 +73,7 @@ class Draft:
         if first is None or second is None:
             self._lose("relation", subject if first is None else target, f"{subject} {predicate} {target}")
         elif name := self._renamed("predicates", predicate, subject):
-            salience, count = row.get("salience"), whole_number(row.get("count", 1))
+            salience, count = row.get("salience"), whole_number(row["count"]) if "count" in row else 1
             self.builder.add_relation(first, name, second, *_score_and_source(row), salience, count)
 
     def add_attribute(self, key: Hashable, attribute: str | None, row: Mapping[str, Any] = _NOTHING) -> None:
@@ -120,11 +121,17 @@ class Draft:
         return new
 
 
+@lru_cache(maxsize=256)
 def source_name(source: Any) -> str | None:
     """Model versions keep their spelling, but `Human` must not pass for one."""
     if source is None:
         return None
     return HUMAN if source.strip().lower() == HUMAN else source.strip() or None
+
+
+def looks_predicted(row: Mapping[str, Any]) -> bool:
+    """Annotation tools write a score of 1 or none."""
+    return row.get("score") not in (None, 1) and not row.get("source")
 
 
 def whole_number(value: Any) -> int:

@@ -44,9 +44,18 @@ class ImageFolder:
             folders = list(zip(wanted.parts[-2::-1], file.parts[-2::-1], strict=False))
             if all(ours.casefold() == theirs.casefold() for ours, theirs in folders):
                 fits[len(folders), file.name == wanted.name, file == wanted].append(self.root / file)
-        return fits[max(fits)] if fits else []
+        if not fits:
+            return []
+        # Given only val/, train/1.jpg must not pass for val/1.jpg.
+        namesake = self.root.absolute().parent / wanted.parent.name / wanted.name
+        best = fits[max(fits)]
+        return [] if wanted.parent.name and not max(fits)[0] and _differs(namesake, best) else best
 
     def numbered(self, number: int) -> str | None:
         """The one file named after a COCO image id."""
         names = self._by_number.get(number, [])
         return names[0] if len(names) == 1 else None
+
+
+def _differs(file: Path, others: list[Path]) -> bool:
+    return file.is_file() and not any(map(file.samefile, others))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,9 @@ def import_dataset(
         label_map=label_map,
         report=report,
     )
+    if (first := next(scenes, None)) is None:
+        raise InputError(f"{path}: holds no scenes")
+    scenes = chain([first], scenes)
     with progress_bar("Reading" if dry_run else "Importing", None, "scenes", show=progress) as advance:
         if dry_run:
             for _ in scenes:

@@ -9,7 +9,7 @@ import orjson
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files
-from sgplatform.formats.draft import Draft, source_name
+from sgplatform.formats.draft import Draft, looks_predicted, source_name
 from sgplatform.formats.reading import IMAGE_FLAGS, Reading
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph
@@ -54,7 +54,7 @@ def _signs_of_predictions(path: Path) -> tuple[bool, str | None]:
             record = orjson.loads(line)
             for row in (row for table in _TABLES for row in record.get(table) or () if isinstance(row, dict)):
                 source = source_name(row.get("source") or record.get("source"))
-                if source is None and row.get("score") not in (None, 1):
+                if source is None and looks_predicted(row):
                     return True, None
                 model = model or (source if source != HUMAN else None)
         except (ValueError, TypeError, AttributeError):
@@ -71,13 +71,15 @@ def _draft(reading: Reading, place: str, record: dict[str, Any]) -> Draft:
             raise InputError(f"the box of object {key} is not [x1, y1, x2, y2]")
         draft.add_object(key, row["label"], row["box"], row)
         draft.add_attributes_of(key, row)
-        unknown |= row.keys() - _OBJECT_FIELDS
+        if not row.keys() <= _OBJECT_FIELDS:
+            unknown |= row.keys() - _OBJECT_FIELDS
     for row in record.get("relations") or ():
         if isinstance(row, list):
             subject, predicate, target = row
             row = {"subject": subject, "predicate": predicate, "object": target}
         draft.add_relation(str(row["subject"]), row["predicate"], str(row["object"]), row)
-        unknown |= row.keys() - _RELATION_FIELDS
+        if not row.keys() <= _RELATION_FIELDS:
+            unknown |= row.keys() - _RELATION_FIELDS
     for row in record.get("attributes") or ():
         draft.add_attribute(str(row["object"]), row["name"], row)
     if unknown:

@@ -76,7 +76,7 @@ class Reading:
             self.note("left out", "malformed record", place, _explained(error))
             if not self._fitted:
                 self._misfits.append(f"{place}: {_explained(error)}")
-                self._check_format(_MISFITS_OF_A_WRONG_FORMAT)
+                self.check_format(_MISFITS_OF_A_WRONG_FORMAT)
         else:
             self._fitted = True
 
@@ -91,8 +91,8 @@ class Reading:
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise FileError(f"{path}: expected {content}: {_explained(error)}") from error
 
-    def _check_format(self, misfits: int) -> None:
-        """Refuse a file of which many records were tried and none fitted."""
+    def check_format(self, misfits: int = 1) -> None:
+        """Refuse a file of which that many records were tried before any fitted."""
         if not self._seen and len(self._misfits) >= misfits:
             raise FileError(f"{self.path}: no record fits the {self.format} format ({self._misfits[0]})")
 
@@ -104,7 +104,7 @@ class Reading:
             if scene:
                 self.report.add_scene(scene)
                 yield scene
-        self._check_format(misfits=1)
+        self.check_format()
         for name in sorted(set().union(*self.label_map.renames.values()) - self.renamed):
             self.note("noted", "label map entry that matched nothing", self.label_map.origin, name)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners
+from sgplatform.formats.draft import Draft, corners, looks_predicted
 from sgplatform.formats.reading import Reading, image_fields
 from sgplatform.formats.records import Record
 from sgplatform.scene import SceneGraph
@@ -60,8 +60,9 @@ def _draft(reading: Reading, place: str, image: Record, parts: list[Record]) -> 
     for part in parts:
         # Our exports describe the image in place, and a neighbouring image_data.json is someone else's.
         image = part if "file_name" in part else part | image
-    draft = Draft(reading, place, records.image_name(image), image_fields(image))
     objects, relations, described = ([row for part in parts for row in part.get(key) or ()] for key in _PARTS)
+    reading.holds_predictions |= any(looks_predicted(row) for row in objects + relations if "score" in row)
+    draft = Draft(reading, place, records.image_name(image), image_fields(image))
     for row in objects:
         _add_object(draft, row)
     for row in objects:

@@ -40,7 +40,7 @@ def read(reading: Reading) -> Iterator[Draft]:
             name = records.image_name(image)
             draft = Draft(reading, f"{place} ({name})", name, fields | image_fields(image))
             scale = max(float(image["width"]), float(image["height"])) / long_side
-            boxes, relations = _rows(*span[:2], arrays["boxes"]), _rows(*span[2:], arrays["relationships"])
+            boxes, relations = _rows(arrays["boxes"], *span[:2]), _rows(arrays["relationships"], *span[2:])
             centres, sizes = np.hsplit(arrays["boxes"][boxes].astype(float) * scale, 2)
             corners = np.hstack([centres - sizes / 2, centres + sizes / 2]).tolist()
             labels = arrays["labels"][boxes].ravel().tolist()
@@ -56,7 +56,7 @@ def read(reading: Reading) -> Iterator[Draft]:
             yield draft
 
 
-def _rows(first: int, last: int, table: np.ndarray) -> slice:
+def _rows(table: np.ndarray, first: int, last: int) -> slice:
     if first < 0:
         return slice(0, 0)
     if not first - 1 <= last < len(table):

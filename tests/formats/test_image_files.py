@@ -59,3 +59,11 @@ def test_files_are_found_by_name_and_never_guessed(tmp_path):
         name: file and str(tmp_path / file) for name, file in expected.items()
     }
     assert (len(findings(report, "noted")), report.left_out) == (3, 1)
+
+
+def test_a_namesake_in_another_folder_is_not_taken(tmp_path):
+    for folder in ("train", "val"):
+        picture(tmp_path / folder / "1.jpg", (200, 100))
+    path = save(tmp_path / "a.jsonl", [line("train/1.jpg"), line("val/1.jpg")])
+    scenes, _ = read("jsonl", path, images=tmp_path / "val")
+    assert [scene.image.uri for scene in scenes] == [None, str(tmp_path / "val/1.jpg")]

@@ -306,3 +306,9 @@ def test_a_label_map_renames_merges_and_drops(tmp_path, name, text):
 def test_a_bad_label_map_is_refused(tmp_path, label_map, message):
     with pytest.raises(InputError, match=message):
         read("jsonl", save(tmp_path / "a.jsonl", [line()]), label_map=label_map)
+
+
+def test_coco_captions_do_not_pass_for_empty_scenes(tmp_path):
+    captions = coco(annotations=[{"id": 1, "image_id": 7, "caption": "A man on a horse"}])
+    with pytest.raises(InputError, match="'bbox' is missing"):
+        read("coco", save(tmp_path / "captions.json", captions))
