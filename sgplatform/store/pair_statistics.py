@@ -109,7 +109,7 @@ def save(run: Run, dataset: str, stored: Statistics, changed: Statistics) -> Cou
             run,
             f"""MATCH (s:Sgp {{key: row[0]}}) MATCH (t:Sgp {{key: row[1]}})
             CREATE (s)<-[:SUBJECT]-(n:CategoryPair:Sgp {property_map("row", columns, 3)})-[:OBJECT]->(t)
-            WITH n, row UNWIND row[2] AS edge MATCH (p:Sgp {{key: edge[0]}})
+            WITH n, row UNWIND row[2] AS edge WITH n, edge MATCH (p:Sgp {{key: edge[0]}})
             CREATE (p)-[:OBSERVED_WITH {{count: edge[1]}}]->(n)""",
             new,
         )

@@ -32,7 +32,7 @@ def relink(run: Run) -> None:
     run_rows(run, "MATCH (c:Sgp {key: row}) SET c.linked = true", _keys(wanted - linked))
     run_rows(
         run,
-        """MATCH (a:Sgp {key: row[0]}) UNWIND row[1] AS edge MATCH (b:Sgp {key: edge[0]})
+        """MATCH (a:Sgp {key: row[0]}) UNWIND row[1] AS edge WITH a, edge MATCH (b:Sgp {key: edge[0]})
         CREATE (a)-[:SIMILAR_TO {weight: edge[1]}]->(b)""",
         [
             [

@@ -9,6 +9,7 @@ from sgplatform.scene import SceneGraph
 from sgplatform.store import identity, pair_statistics, reading, schema, vocabulary
 from sgplatform.store.connection import Run
 from sgplatform.store.draft import Draft
+from sgplatform.store.key_updates import update_keys
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import LAYER_ID_LENGTH, ImageRows, LayerRows, rows_of
 from sgplatform.store.schema import Properties, node_key, property_map, run_rows
@@ -74,6 +75,7 @@ def commit(run: Run, before: Mapping[str, ImageRecord], after: Mapping[str, Imag
 
 def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> None:
     """Touch only what differs, so that what users have attached to the other nodes stays."""
+    changes = update_keys(run, changes)
     stale_layers = [
         [old.image["key"], stale]
         for old, new in changes
@@ -153,8 +155,9 @@ def _create_layers(run: Run, layers: Sequence[tuple[str, LayerRows]]) -> None:
         for owner, name, attribute_columns in layer.attributes:
             attributes.append([start + owner, node_key("Attribute", name), *attribute_columns.values()])
         start += len(layer.objects)
+    # Each WITH drops the list just unwound, or ArcadeDB would charge its size to every buffered row.
     run(
-        f"""UNWIND $images AS image MATCH (i:Sgp {{key: image[0]}}) UNWIND image[1] AS row
+        f"""UNWIND $images AS image MATCH (i:Sgp {{key: image[0]}}) UNWIND image[1] AS row WITH i, row
         CREATE (i)-[:CONTAINS]->(o:Object:Sgp {property_map("row", layers[0][1].objects[0], 1)})
         WITH o, row[0] AS position ORDER BY position WITH collect(o) AS objects
         CALL (objects) {{
