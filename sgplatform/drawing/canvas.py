@@ -3,7 +3,6 @@
 import colorsys
 import importlib.util
 import zlib
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sgplatform.errors import InputError
-from sgplatform.images.reading import file_digest, read_upright
+from sgplatform.images.reading import file_of, read_upright
 from sgplatform.scene import ImageInfo
 from sgplatform.scene.geometry import Floats
 
@@ -39,11 +38,10 @@ def colour_of(label: str) -> Colour:
 
 def picture_of(image: ImageInfo) -> Image.Image | None:
     """The pixels, if a file that was seen still holds them."""
-    for path in map(Path, image.paths):
-        with suppress(InputError):
-            if file_digest(path) == image.digest:
-                return read_upright(path)
-    return None
+    try:
+        return read_upright(file_of(image))
+    except InputError:
+        return None
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:

@@ -30,7 +30,9 @@ def draw_scene(
     """
     scene = visible(scene, min_score)
     objects = scene.objects
-    relations = scene.relations[np.argsort(-scene.relations.scores, kind="stable")[:most_relations]]
+    # Annotators work through a picture corner by corner, so equal scores are taken from all over the list.
+    scattered = np.arange(len(scene.relations)) * 0.618 % 1
+    relations = scene.relations[np.lexsort((scattered, -scene.relations.scores))[:most_relations]]
     crowd = len(objects) > 30
     text_size = max(round(long_side / (115 if crowd else 82)), 11)
     canvas = Canvas(scene.image, picture or picture_of(scene.image), long_side, text_size)
