@@ -7,7 +7,7 @@ from typing import Any
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners, looks_predicted, whole_number
+from sgplatform.formats.draft import Draft, corners, id_text, looks_predicted, whole_number
 from sgplatform.formats.reading import FileError, Reading, image_fields
 from sgplatform.formats.records import Record
 from sgplatform.formats.vocabulary import Vocabulary
@@ -42,8 +42,8 @@ def _read_annotations(reading: Reading, images: dict[str, Record]) -> Iterator[D
                 draft = Draft(reading, place, records.image_name(image), image_fields(image))
                 _add_boxes(draft, box_rows, labels)
                 for row in relation_rows:
-                    predicate = predicates.get(str(row["predicate_id"]))
-                    draft.add_relation(str(row["subject_id"]), predicate, str(row["object_id"]), row)
+                    predicate = predicates.get(id_text(row["predicate_id"]))
+                    draft.add_relation(id_text(row["subject_id"]), predicate, id_text(row["object_id"]), row)
                 yield draft
         for kind, groups in (("annotation", boxes), ("relation", relations)):
             for key in groups.remaining():
@@ -85,9 +85,9 @@ def _annotations_beside(reading: Reading, wanted: set[str]) -> tuple[dict[str, R
     candidates = []
     for path in files.beside(reading.path, "*.json"):
         try:
-            labels = {str(row["id"]): row["name"] for row in files.json_items(path, "categories")}
+            labels = {id_text(row["id"]): row["name"] for row in files.json_items(path, "categories")}
             if labels:
-                images = {str(row["id"]): row for row in files.json_items(path, "images")}
+                images = {id_text(row["id"]): row for row in files.json_items(path, "images")}
                 candidates.append((len(wanted & images.keys()), path, images, labels))
         except (InputError, KeyError, TypeError):
             continue  # some other kind of file
@@ -116,7 +116,7 @@ def _read_psg(reading: Reading) -> Iterator[Draft]:
             f"{path}: has neither COCO's `images` nor PSG's `thing_classes`; is the format right?"
         )
     predicates = dict(enumerate(files.json_items(path, "predicate_classes")))
-    held_out = set(map(str, files.json_items(path, "test_image_ids")))
+    held_out = set(map(id_text, files.json_items(path, "test_image_ids")))
     for number, image in enumerate(files.json_items(path, "data"), 1):
         with reading.record(place := reading.place(f"record {number}")):
             fields = {"split": "test" if records.image_id(image) in held_out else "train"} if held_out else {}
@@ -133,7 +133,7 @@ def _images(reading: Reading, path: Path) -> dict[str, Record]:
     images: dict[str, Record] = {}
     with reading.whole_file(path, "COCO images, each with an id"):
         for image in files.json_items(path, "images"):
-            if images.setdefault(str(image["id"]), image) != image:
+            if images.setdefault(id_text(image["id"]), image) != image:
                 raise InputError(f"{path}: two images have the id {image['id']}")
     return images
 
@@ -142,7 +142,7 @@ def _names(reading: Reading, path: Path, key: str) -> dict[str, str]:
     names: dict[str, str] = {}
     with reading.whole_file(path, f"{key}, each with an id and a name"):
         for row in files.json_items(path, key):
-            if names.setdefault(str(row["id"]), row["name"]) != row["name"]:
+            if names.setdefault(id_text(row["id"]), row["name"]) != row["name"]:
                 raise InputError(f"{path}: two {key} have the id {row['id']}")
     return names
 
@@ -160,11 +160,13 @@ def _group(
         with reading.record(reading.place(f"{kind} number {number}")):
             kept = {"id": f"#{number}"} | {field: row[field] for field in _ROW_FIELDS if field in row}
             if image_of_box is None:
-                key, (_, _, _, _) = str(row["image_id"]), row["bbox"]
+                key, (_, _, _, _) = id_text(row["image_id"]), row["bbox"]
             else:
-                key = str(row["image_id"] if "image_id" in row else image_of_box.get(str(row["subject_id"])))
+                key = id_text(
+                    row["image_id"] if "image_id" in row else image_of_box.get(id_text(row["subject_id"]))
+                )
             reading.holds_predictions |= looks_predicted(row)
-            image_of_row[str(kept["id"])] = key
+            image_of_row[id_text(kept["id"])] = key
             groups.add(key, kept)
     if kind == "annotation" and not image_of_row:
         reading.check_format()  # or a file of captions would say that its images are empty
@@ -173,8 +175,8 @@ def _group(
 
 def _add_boxes(draft: Draft, rows: list[Record], labels: dict[str, str]) -> None:
     for row in rows:
-        key = str(row["id"])
-        label = row.get("category_name") or labels.get(str(row["category_id"]))
+        key = id_text(row["id"])
+        label = row.get("category_name") or labels.get(id_text(row["category_id"]))
         draft.add_object(key, label, corners(*row["bbox"]), row)
         if isinstance(settings := row.get("attributes"), dict):  # as CVAT and Datumaro write them
             row["attributes"] = [

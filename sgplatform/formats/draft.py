@@ -134,6 +134,11 @@ def looks_predicted(row: Mapping[str, Any]) -> bool:
     return row.get("score") not in (None, 1) and not row.get("source")
 
 
+def id_text(value: Any) -> str:
+    """7, "7" and the 7.0 that pandas makes of it are one id."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def whole_number(value: Any) -> int:
     if not float(value).is_integer():
         raise InputError(f"{value!r} is not a whole number")

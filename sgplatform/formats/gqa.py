@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners
+from sgplatform.formats.draft import Draft, corners, id_text
 from sgplatform.formats.reading import Reading, image_fields
 
 
@@ -19,5 +19,5 @@ def read(reading: Reading) -> Iterator[Draft]:
                 relations = row.get("relations") or ()
                 # GQA's files hold a list here, and its web page shows an object.
                 for relation in relations.values() if isinstance(relations, dict) else relations:
-                    draft.add_relation(key, relation["name"], str(relation["object"]))
+                    draft.add_relation(key, relation["name"], id_text(relation["object"]))
             yield draft

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
@@ -24,7 +25,7 @@ class ImageFolder:
         for file in (
             file.relative_to(root) for file in (find_images(root).files if files is None else files)
         ):
-            self._by_stem[file.stem.casefold()].append(file.as_posix())
+            self._by_stem[_folded(file.stem)].append(file.as_posix())
             if number := re.fullmatch(r"(?:COCO_\w+_)?(\d+)", file.stem):
                 self._by_number[int(number[1])].append(file.as_posix())
 
@@ -40,9 +41,9 @@ class ImageFolder:
         wanted = PurePosixPath(name.replace("\\", "/"))
         stem = wanted.stem if wanted.suffix.lower() in SUFFIXES else wanted.name
         fits: dict[tuple[int, bool, bool], list[Path]] = defaultdict(list)
-        for file in map(PurePosixPath, self._by_stem.get(stem.casefold(), ())):
+        for file in map(PurePosixPath, self._by_stem.get(_folded(stem), ())):
             folders = list(zip(wanted.parts[-2::-1], file.parts[-2::-1], strict=False))
-            if all(ours.casefold() == theirs.casefold() for ours, theirs in folders):
+            if all(_folded(ours) == _folded(theirs) for ours, theirs in folders):
                 fits[len(folders), file.name == wanted.name, file == wanted].append(self.root / file)
         if not fits:
             return []
@@ -55,6 +56,11 @@ class ImageFolder:
         """The one file named after a COCO image id."""
         names = self._by_number.get(number, [])
         return names[0] if len(names) == 1 else None
+
+
+def _folded(name: str) -> str:
+    """macOS spells accents in file names in two parts."""
+    return unicodedata.normalize("NFC", name.casefold())
 
 
 def _differs(file: Path, others: list[Path]) -> bool:

@@ -9,7 +9,7 @@ import orjson
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files
-from sgplatform.formats.draft import Draft, looks_predicted, source_name
+from sgplatform.formats.draft import Draft, id_text, looks_predicted, source_name
 from sgplatform.formats.reading import IMAGE_FLAGS, Reading
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph
@@ -66,7 +66,7 @@ def _draft(reading: Reading, place: str, record: dict[str, Any]) -> Draft:
     draft = Draft(reading, place, record["image"], record)
     unknown = record.keys() - _SCENE_FIELDS
     for index, row in enumerate(record.get("objects") or ()):
-        key = str(row.get("id", index))
+        key = id_text(row.get("id", index))
         if len(row["box"]) != 4:
             raise InputError(f"the box of object {key} is not [x1, y1, x2, y2]")
         draft.add_object(key, row["label"], row["box"], row)
@@ -77,11 +77,11 @@ def _draft(reading: Reading, place: str, record: dict[str, Any]) -> Draft:
         if isinstance(row, list):
             subject, predicate, target = row
             row = {"subject": subject, "predicate": predicate, "object": target}
-        draft.add_relation(str(row["subject"]), row["predicate"], str(row["object"]), row)
+        draft.add_relation(id_text(row["subject"]), row["predicate"], id_text(row["object"]), row)
         if not row.keys() <= _RELATION_FIELDS:
             unknown |= row.keys() - _RELATION_FIELDS
     for row in record.get("attributes") or ():
-        draft.add_attribute(str(row["object"]), row["name"], row)
+        draft.add_attribute(id_text(row["object"]), row["name"], row)
     if unknown:
         draft.note("noted", "unknown field, ignored", ", ".join(sorted(unknown)))
     return draft

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from sgplatform.formats.draft import id_text
 from sgplatform.formats.reading import IMAGE_FLAGS
 from sgplatform.images.reading import SUFFIXES
 from sgplatform.names import HUMAN
@@ -23,7 +24,7 @@ def image_name(record: Mapping[str, Any]) -> str:
 
 
 def image_id(record: Mapping[str, Any]) -> str:
-    return str(record["id"] if "id" in record and "image_id" not in record else record["image_id"])
+    return id_text(record["id"] if "id" in record and "image_id" not in record else record["image_id"])
 
 
 def name_from_id(key: str) -> str:

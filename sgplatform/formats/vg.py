@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners, looks_predicted
+from sgplatform.formats.draft import Draft, corners, id_text, looks_predicted
 from sgplatform.formats.reading import Reading, image_fields
 from sgplatform.formats.records import Record
 from sgplatform.scene import SceneGraph
@@ -67,7 +67,7 @@ def _draft(reading: Reading, place: str, image: Record, parts: list[Record]) -> 
         _add_object(draft, row)
     for row in objects:
         for merged in row.get("merged_object_ids") or ():
-            draft.add_alias(str(merged), _key(row))
+            draft.add_alias(id_text(merged), _key(row))
 
     def mentioned(row: Record) -> str:
         """Relationships and attributes repeat their objects, and some of those are listed nowhere else."""
@@ -84,14 +84,14 @@ def _draft(reading: Reading, place: str, image: Record, parts: list[Record]) -> 
     for row in described:
         mentioned(row)
     for row in relations:
-        subject = mentioned(row["subject"]) if "subject" in row else str(row["subject_id"])
-        target = mentioned(row["object"]) if "object" in row else str(row["object_id"])
+        subject = mentioned(row["subject"]) if "subject" in row else id_text(row["subject_id"])
+        target = mentioned(row["object"]) if "object" in row else id_text(row["object_id"])
         draft.add_relation(subject, row["predicate"], target, row)
     return draft
 
 
 def _key(row: Record) -> str:
-    return str(row["id"] if "id" in row and "object_id" not in row else row["object_id"])
+    return id_text(row["id"] if "id" in row and "object_id" not in row else row["object_id"])
 
 
 def _add_object(draft: Draft, row: Record) -> None:

@@ -48,11 +48,16 @@ def test_the_rotated_vrd_image(data_dir):
 
 
 def test_files_are_found_by_name_and_never_guessed(tmp_path):
-    for name in ("x/1.jpg", "y/1.jpg", "Two.PNG", "3.jpg", "3.png"):
+    for name in ("x/1.jpg", "y/1.jpg", "Two.PNG", "3.jpg", "3.png", "fu\u0308r.jpg"):
         picture(tmp_path / name, (200, 100))
     picture(tmp_path / "square.jpg", (100, 100))
     (tmp_path / "broken.jpg").write_text("not a picture")
-    expected = {"y\\1.jpg": "y/1.jpg", "JPEGImages/two.jpg": "Two.PNG", "3.png": "3.png"}
+    expected = {
+        "y\\1.jpg": "y/1.jpg",
+        "JPEGImages/two.jpg": "Two.PNG",
+        "3.png": "3.png",
+        "für": "fu\u0308r.jpg",
+    }
     expected |= dict.fromkeys(["1.jpg", "z/1.jpg", "square.jpg", "broken.jpg"])
     scenes, report = read("jsonl", save(tmp_path / "a.jsonl", map(line, expected)), images=tmp_path)
     assert {scene.image.name: scene.image.uri for scene in scenes} == {

@@ -312,3 +312,9 @@ def test_coco_captions_do_not_pass_for_empty_scenes(tmp_path):
     captions = coco(annotations=[{"id": 1, "image_id": 7, "caption": "A man on a horse"}])
     with pytest.raises(InputError, match="'bbox' is missing"):
         read("coco", save(tmp_path / "captions.json", captions))
+
+
+def test_ids_match_however_they_are_spelt(tmp_path):
+    relation = {"image_id": "7", "subject_id": 10.0, "predicate_id": 0.0, "object_id": "11"}
+    [scene], _ = read("coco", save(tmp_path / "c.json", coco(rel_annotations=[relation])))
+    assert scene.triples() == [("man", "left-of", "horse")]
