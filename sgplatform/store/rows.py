@@ -49,8 +49,7 @@ def rows_of(record: ImageRecord) -> ImageRows:
         for (layer, scene), layer_things in zip(scenes.items(), things, strict=True)
         if layer_things
     }
-    for layer_rows in filled.values():
-        search_keys.add_keys(record.id, layer_rows)
+    search_keys.add_keys(record.id, list(filled.values()))
     image = record.image
     properties = {
         "key": node_key("Image", record.id),

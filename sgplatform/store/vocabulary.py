@@ -46,7 +46,9 @@ def add(run: Run, change: Names) -> list[str]:
     new: dict[str, list[Properties]] = defaultdict(list)
     for key, ((label, name), step) in steps.items():
         if key not in counts and step > 0:
-            new[label].append({"key": key, "name": name, "count": step})
+            new[label].append(
+                {"key": key, "name": name, "count": step, **search_keys.name_properties(label, name)}
+            )
     for label, nodes in new.items():
         schema.create_nodes(run, label, nodes)
     return [key for key, uses in counts.items() if uses <= 0]

@@ -1,0 +1,1 @@
+"""Search by pattern (`search`), by likeness (`similarity`) and by named Cypher (`library`)."""

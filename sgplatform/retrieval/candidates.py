@@ -1,0 +1,171 @@
+"""The images that could match a pattern, best first, read from the cells of its rarest need."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import NamedTuple
+
+from sgplatform.retrieval.reader import Reader
+from sgplatform.retrieval.scope import Scope
+from sgplatform.retrieval.terms import Need
+from sgplatform.store import search_keys as keys
+from sgplatform.store.search_keys import POSITIONS, SCORED, SHARDS, Term
+
+Rank = tuple[float, str]
+"""Minus the score, then the image id: results come in this order."""
+LAST: Rank = (1.0, "")
+
+_ROWS_A_TERM = 60
+"""Looking a term's cells up costs about as much as reading this many rows."""
+_LOOKUPS_A_ROW = 3
+_GROWTH = 3
+_MOST_ROWS_A_READ = 50_000
+_MOST_TOKENS_IN_CYPHER = 4
+
+
+class _Index(NamedTuple):
+    match: str
+    cell: str
+    whole: str | None
+    """The property that finds all of a term's rows in one lookup."""
+
+
+_INDEXES = {
+    "triple": _Index("()-[row:RELATES]->()", "cell", "triple"),
+    "predicate": _Index("()-[row:RELATES]->()", "predicate_cell", None),
+    "attribute": _Index("()-[row:HAS_ATTRIBUTE]->()", "cell", "described"),
+    "object": _Index("(row:Object)", "cell", "label"),
+}
+
+
+def _whole_key(term: Term) -> str:
+    return term.subject if term.kind == "object" else "\t".join(filter(None, term[1:]))
+
+
+def _positions(block: str, start: int, end: int) -> range:
+    return range(max(start, SHARDS), end) if block == SCORED else range(start, min(end, SHARDS))
+
+
+def _best_rank_at(position: int) -> Rank:
+    if position == POSITIONS:
+        return LAST
+    return -keys.highest_score(position), keys.SHARD_STARTS[position] if position < SHARDS else ""
+
+
+class Candidates:
+    """A heap of images, each under the best rank that it could reach."""
+
+    def __init__(self, images: Iterable[str] = ()) -> None:
+        self.heap: list[Rank] = sorted((-1.0, image) for image in set(images))
+
+    @property
+    def frontier(self) -> Rank:
+        """No image that has not been on the heap ranks before this."""
+        return LAST
+
+    def read_more(self, wanted: int, enough: Rank) -> None:
+        """Move the frontier, by about `wanted` images at first, and no further than just past `enough`."""
+
+
+class IndexedCandidates(Candidates):
+    def __init__(self, needs: Sequence[Need], scope: Scope, reader: Reader) -> None:
+        super().__init__()
+        self._reader = reader
+        lead = min(needs, key=lambda need: sum(need.counts.values()) + _ROWS_A_TERM * len(need.counts))
+        self._unread = dict(lead.counts)
+        self._index = _INDEXES[next((term.kind for term, _ in lead.counts), "object")]
+        self._needs = [need for need in needs if need.in_context]
+        self._filters = [
+            sorted(need.tokens)
+            for need in sorted(self._needs, key=lambda need: sum(need.counts.values()))
+            if need is not lead and len(need.tokens) <= _MOST_TOKENS_IN_CYPHER
+        ][:3]
+        self._scores = {
+            mark: score
+            for mark, score in keys.CONTEXT_SCORES.items()
+            if (scope.sees_human if mark == keys.HUMAN_MARK else scope.sees_predicted)
+        }
+        self._seen: dict[str, Rank] = {}
+        self._position, self._rows_a_read, self._lookups = 0, 0.0, 0
+        self._skip_empty_blocks()
+
+    @property
+    def frontier(self) -> Rank:
+        return _best_rank_at(self._position)
+
+    def _skip_empty_blocks(self) -> None:
+        starts = (_positions(block, self._position, POSITIONS) for _, block in self._unread)
+        self._position = min((positions[0] for positions in starts if positions), default=POSITIONS)
+
+    def read_more(self, wanted: int, enough: Rank) -> None:
+        self._rows_a_read = min(max(self._rows_a_read * _GROWTH, 3.0 * wanted), _MOST_ROWS_A_READ)
+        start, scored = self._position, self._position >= SHARDS
+        in_block = sum(count for (_, block), count in self._unread.items() if (block == SCORED) == scored)
+        cells, block_end = (keys.BANDS, POSITIONS) if scored else (SHARDS, SHARDS)
+        # Few predictions are nearly certain, so the first bands are nearly empty.
+        least = 16 if start == SHARDS else 1
+        end = min(start + max(least, int(cells * self._rows_a_read / in_block)), block_end)
+        end = next((position for position in range(start + 1, end) if _best_rank_at(position) > enough), end)
+        self._lookups += end - start
+        self._read_rare_terms_whole()
+        self._read(
+            self._index.cell,
+            [
+                keys.cell_prefix(term, block) + keys.CELL_SUFFIXES[position]
+                for term, block in self._unread
+                for position in _positions(block, start, end)
+            ],
+        )
+        self._position = end
+        self._skip_empty_blocks()
+
+    def _read_rare_terms_whole(self) -> None:
+        if self._index.whole:
+            rows: Counter[str] = Counter()
+            for (term, _), count in self._unread.items():
+                rows[_whole_key(term)] += count
+            rare = {key for key, count in rows.items() if count * _LOOKUPS_A_ROW <= self._lookups}
+            self._read(self._index.whole, sorted(rare))
+            self._unread = {one: n for one, n in self._unread.items() if _whole_key(one[0]) not in rare}
+
+    def _read(self, property: str, values: list[str]) -> None:
+        if not values:
+            return
+        tokens = {
+            f"token{n}_{m}": token for n, some in enumerate(self._filters) for m, token in enumerate(some)
+        }
+        holds = " AND ".join(
+            f"({' OR '.join(f'row.context CONTAINS $token{n}_{m}' for m in range(len(some)))})"
+            for n, some in enumerate(self._filters)
+        )
+        rows = self._reader.value(
+            f"MATCH {self._index.match} WHERE row.{property} IN $values "
+            + (f"WITH row WHERE {holds} OR row.context IS NULL " if holds else "")
+            + f"RETURN collect(row.{self._index.cell} + ' ' + coalesce(row.context, '') + ' ' + row.image)",
+            {"values": values, **tokens},
+        )
+        bounds: dict[str, float | None] = {}
+        for row in rows:
+            cell, context, image = row.split(" ", 2)
+            if image not in bounds:
+                bounds[image] = self._bound(context) if context else 1.0
+            if (bound := bounds[image]) is not None:
+                rank = -min(bound, keys.highest_score(keys.position_of(cell))), image
+                if rank < self._seen.get(image, LAST):
+                    self._seen[image] = rank
+                    heapq.heappush(self.heap, rank)
+
+    def _bound(self, context: str) -> float | None:
+        """The most that an image with this context can score, or None if it cannot match."""
+        scores = defaultdict(list)
+        for start in range(0, len(context), 3):
+            if (score := self._scores.get(context[start + 2])) is not None:
+                scores[context[start : start + 2]].append(score)
+        bound = 1.0
+        for need in self._needs:
+            found = [score for token in need.tokens.intersection(scores) for score in scores[token]]
+            if len(found) < need.times:
+                return None
+            bound *= max(found) if need.times == 1 else prod(heapq.nlargest(need.times, found))
+        return bound + keys.SLACK

@@ -1,0 +1,208 @@
+"""Turns a pattern into one parameterised Cypher statement, which gives each image's best binding.
+
+A variable binds a thing (`Object.thing`), so a human object and its predicted twin are one, and each fact
+counts with its best score. Every step starts at the image, which leaves neither planner a bad choice.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sgplatform.names import triple_key
+from sgplatform.retrieval.pattern import Attribute, Conjunction, Names, Pattern, Relation, Variable
+from sgplatform.retrieval.scope import Scope
+
+SCORE_DIGITS = 12
+"""Scores are rounded, so that the order of multiplication cannot break a tie."""
+
+_IMAGE_BY_ID = r"WITH 'Image\t' + id AS key MATCH (image:Sgp {key: key})"
+_EXPLANATION = """\
+// sgp find runs this statement on a few images at a time, the most promising first, and stops when no
+// other image can enter the result. Here it starts from every image that could match: the rows are the same.
+"""
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The Cypher that follows the choice of `image`."""
+
+    pattern: Pattern
+    body: str
+    parameters: dict[str, Any]
+
+    @property
+    def for_given_images(self) -> str:
+        """Takes `$images`, `$limit` and `$min_score` beside the pattern's parameters."""
+        return f"UNWIND $images AS id\n{_IMAGE_BY_ID}\n{self.body}"
+
+    def standalone(self, limit: int | None, min_score: float) -> str:
+        """The whole search, with its parameters written out."""
+        start, names = self._start()
+        values = {**self.parameters, "start": names, "min_score": min_score, "limit": limit}
+        text = f"{start}\n{self.body}"
+        text = text.replace(" LIMIT $limit", "") if limit is None else text
+        return _EXPLANATION + re.sub(r"\$(\w+)", lambda name: _literal(values[name[1]]), text)
+
+    def _start(self) -> tuple[str, Sequence[str]]:
+        image = f"WITH DISTINCT seed.image AS id\n{_IMAGE_BY_ID}"
+        for subject, predicates, target in self.pattern.required.relations:
+            if subject.labels and predicates and target.labels:
+                triples = [
+                    triple_key(s, p, o) for s in subject.labels for p in predicates for o in target.labels
+                ]
+                return f"MATCH ()-[seed:RELATES]->() WHERE seed.triple IN $start\n{image}", triples
+        for variable in self.pattern.required.variables:
+            if variable.labels:
+                return f"MATCH (seed:Object) WHERE seed.label IN $start\n{image}", variable.labels
+        return "MATCH (image:Image:Sgp)", ()
+
+
+def _literal(value: Any) -> str:
+    # Neo4j expands \u escapes before it reads strings, so a name's own backslash is kept away from its "u".
+    return json.dumps(value, ensure_ascii=False).replace("\\\\u", '\\\\" + "u')
+
+
+def compile_pattern(pattern: Pattern, scope: Scope) -> Statement:
+    compiler = _Compiler(pattern, scope)
+    return Statement(pattern, "\n".join(compiler.lines()), compiler.parameters)
+
+
+def _where(conditions: Sequence[str]) -> str:
+    return f"\n  WHERE {' AND '.join(conditions)}" if conditions else ""
+
+
+class _Compiler:
+    def __init__(self, pattern: Pattern, scope: Scope) -> None:
+        self.parameters: dict[str, Any] = dict(scope.parameters)
+        self._pattern, self._required, self._scope = pattern, pattern.required, scope
+        self._things = {variable: f"thing{n}" for n, variable in enumerate(self._required.variables)}
+        self._bound: dict[Variable, str] = {}
+        """The Cypher for each variable that is bound to one thing."""
+        self._groups: list[str] = []
+        """The lists of things that counted variables took."""
+        self._steps = 0
+
+    def lines(self) -> Iterable[str]:
+        if membership := self._scope.membership_conditions():
+            yield f"WITH image MATCH (image)-[member:IN_DATASET]->(dataset){_where(membership)}"
+        yield "WITH DISTINCT image, 1.0 AS score"
+        yield from self._bind(None, "score")
+        for variable in self._required.variables:
+            if variable.counted:
+                yield from self._count(variable)
+        things = list(self._things.values())
+        lists = [thing if variable.counted else f"[{thing}]" for variable, thing in self._things.items()]
+        singles = "".join(f", {thing}" for thing in self._bound.values())
+        scale = f"1{'0' * SCORE_DIGITS}.0"
+        yield f"WITH {', '.join(['image', *things])}, floor(score * {scale} + 0.5) / {scale} AS score"
+        yield "  WHERE score >= $min_score"
+        yield f"WITH {', '.join(['image', 'score', *things])} ORDER BY score DESC{singles}"
+        yield f"WITH image, max(score) AS score, collect([{', '.join(lists)}]) AS bindings"
+        yield "WITH image, score, bindings[0] AS things ORDER BY score DESC, image.id LIMIT $limit"
+        shown = ["any(group IN things WHERE o.thing IN group)", *self._scope.layer_conditions("o")]
+        yield "RETURN image.id AS image, image.name AS name, score, things,"
+        yield f"  [(image)-[:CONTAINS]->(o) WHERE {' AND '.join(shown)} |"
+        yield "    {id: o.id, thing: o.thing, label: o.label, score: o.score, source: o.source,"
+        yield "     box: [o.x1, o.y1, o.x2, o.y2]}] AS objects"
+
+    def _bind(self, counted: Variable | None, score: str) -> Iterable[str]:
+        """Bind and score the facts about one counted variable, or with None those about no such variable."""
+
+        def is_due(variables: Iterable[Variable]) -> bool:
+            shared = (variable for variable in variables if variable in self._things)
+            return next((variable for variable in shared if variable.counted), None) == counted
+
+        facts: list[Relation | Attribute | Variable] = []
+        relations = [fact for fact in self._required.relations if is_due([fact.subject, fact.object])]
+        reached = set(self._bound)
+        while relations:  # a relation at a bound variable first, or the rows multiply
+            nearest = max(relations, key=lambda fact: len(reached & {fact.subject, fact.object}))
+            reached |= {nearest.subject, nearest.object}
+            relations.remove(nearest)
+            facts.append(nearest)
+        facts += [fact for fact in self._required.attributes if is_due([fact.owner])]
+        facts += [variable for variable in self._required.variables if is_due([variable])]
+        for fact in facts:
+            before = dict(self._bound)
+            match, factor = self._match(fact, self._bound, self._required)
+            fresh = [f"{thing} AS {self._things[v]}" for v, thing in self._bound.items() if v not in before]
+            self._bound = {variable: self._things[variable] for variable in self._bound}
+            kept = ["image", *before.values(), *self._groups, *(["score"] if counted else []), *fresh]
+            yield f"{match}\nWITH {', '.join(kept)}, max({score} * {factor}) AS {score}"
+        if absent := [
+            self._absent(clause) for clause in self._pattern.exclusions if is_due(clause.variables)
+        ]:
+            kept = ["image", *self._bound.values(), *self._groups, *dict.fromkeys(["score", score])]
+            yield f"WITH {', '.join(kept)}{_where(absent)}"
+
+    def _count(self, variable: Variable) -> Iterable[str]:
+        """Of the things that could stand for the variable, take the best."""
+        thing = self._things[variable]
+        kept = ", ".join(["image", *self._bound.values(), *self._groups])
+        count = self._parameter("count", variable.count)
+        yield f"WITH {kept}, score, 1.0 AS share"
+        yield from self._bind(variable, "share")
+        del self._bound[variable]
+        self._groups.append(thing)
+        yield f"WITH {kept}, score, share, {thing} ORDER BY share DESC, {thing}"
+        yield f"WITH {kept}, score, collect({thing}) AS members, collect(share) AS shares"
+        yield f"  WHERE size(members) {'=' if variable.exactly else '>='} {count}"
+        yield f"WITH {kept}, members[0..{count}] AS {thing},"
+        yield f"  reduce(product = score, factor IN shares[0..{count}] | product * factor) AS score"
+
+    def _absent(self, clause: Conjunction) -> str:
+        # A clause speaks of at most one counted variable, and of it one member at a time.
+        bound = dict(self._bound)
+        local = [variable for variable in clause.variables if variable not in bound]
+        facts = [*clause.relations, *clause.attributes] or local
+        if not facts:
+            return "false"
+        matches = " ".join(self._match(fact, bound, clause)[0] for fact in facts).replace("\n ", "")
+        if counted := next((variable for variable in local if variable.counted), None):
+            comparison = f"{'<>' if counted.exactly else '<'} {self._parameter('count', counted.count)}"
+            return f"COUNT {{ {matches} RETURN DISTINCT {bound[counted]} }} {comparison}"
+        return f"NOT EXISTS {{ {matches} }}"
+
+    def _match(
+        self, fact: Relation | Attribute | Variable, bound: dict[Variable, str], among: Conjunction
+    ) -> tuple[str, str]:
+        """The MATCH for one fact, and the Cypher for its score. Binds the fact's variables in `bound`."""
+        self._steps += 1
+        node, row, end = (f"{letter}{self._steps}" for letter in "arb")
+        if isinstance(fact, Relation):
+            path = f"-[{row}:RELATES]->({end})"
+            conditions = self._thing(node, fact.subject, bound)
+            conditions += self._one_of(f"{row}.predicate", "predicates", fact.predicates)
+            conditions += self._thing(end, fact.object, bound) + self._scope.version_conditions(row)
+        elif isinstance(fact, Attribute):
+            path = f"-[{row}:HAS_ATTRIBUTE]->({end})"
+            conditions = self._thing(node, fact.owner, bound) + self._scope.version_conditions(row)
+            conditions += self._one_of(f"{end}.name", "attributes", fact.names)
+        else:
+            path, row = "", node
+            conditions = self._thing(node, fact, bound)
+            # One model's relations may join another's boxes, so only a lone object must be the model's own.
+            if not any(fact in other for other in (*among.relations, *among.attributes)):
+                conditions += self._scope.version_conditions(node)
+        conditions += self._scope.layer_conditions(node)
+        return f"MATCH (image)-[:CONTAINS]->({node}){path}{_where(conditions)}", f"{row}.score"
+
+    def _thing(self, node: str, variable: Variable, bound: dict[Variable, str]) -> list[str]:
+        if variable in bound:
+            return [f"{node}.thing = {bound[variable]}"]
+        conditions = self._one_of(f"{node}.label", "labels", variable.labels)
+        for other, thing in bound.items():
+            if not (variable.labels and other.labels) or set(variable.labels) & set(other.labels):
+                conditions.append(f"{node}.thing <> {thing}")
+        bound[variable] = f"{node}.thing"
+        return conditions
+
+    def _one_of(self, expression: str, kind: str, names: Names) -> list[str]:
+        return [f"{expression} IN {self._parameter(kind, list(names))}"] if names else []
+
+    def _parameter(self, kind: str, value: Any) -> str:
+        name = f"{kind}{len(self.parameters)}"
+        self.parameters[name] = value
+        return f"${name}"

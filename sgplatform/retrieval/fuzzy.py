@@ -1,0 +1,103 @@
+"""Looser patterns, whose matches follow the exact ones: near synonyms first, then parts of the pattern."""
+
+import heapq
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+from sgplatform.retrieval.parser import parse
+from sgplatform.retrieval.pattern import Conjunction, Pattern, PatternError
+from sgplatform.retrieval.ranking import ranked_rows
+from sgplatform.retrieval.reader import Reader
+from sgplatform.retrieval.scope import Scope
+from sgplatform.retrieval.vocabulary import Role, Vocabulary
+
+if TYPE_CHECKING:
+    from sgplatform.retrieval.search import Quality
+
+Tier = tuple["Quality", list[Pattern]]
+
+MOST_SYNONYMS = 3
+LEAST_COSINE = 0.6
+LEAST_LIKENESS = 0.8
+MOST_PARTS = 30
+"""A tier of partial matches that would take more searches than this is the last that is left out."""
+
+# Opposites share their contexts, so their embeddings are as near as synonyms'.
+_OPPOSITES = [
+    ({"left"}, {"right"}),
+    ({"above", "over", "on", "top", "atop"}, {"below", "under", "beneath", "underneath", "bottom"}),
+    ({"front", "before"}, {"behind", "back"}),
+    ({"in", "inside"}, {"out", "outside"}),
+]
+
+
+def relaxations(text: str, vocabulary: Vocabulary) -> list[Tier]:
+    @cache
+    def widen(role: Role, phrase: str, names: tuple[str, ...]) -> tuple[str, ...]:
+        misspelt = [] if names else vocabulary.nearest(role, phrase, 1, LEAST_LIKENESS)
+        # The neighbours of "red" are other colours, which nobody means.
+        near = [] if role == "attribute" and names else _synonyms(phrase, sorted(vocabulary.names[role]))
+        return tuple(sorted({*names, *vocabulary.inflections(role, phrase), *misspelt, *near}))
+
+    tiers: list[Tier] = []
+    with suppress(PatternError):  # an unknown word has no exact matches, but may have synonyms
+        tiers.append(("exact", [parse(text, vocabulary)]))
+    try:
+        widest = parse(text, vocabulary, widen)
+    except PatternError:
+        if not tiers:
+            raise
+        widest = tiers[0][1][0]  # two counted classes share a synonym
+    return [*tiers, ("synonym", [widest]), *(("partial", parts) for parts in _parts(widest))]
+
+
+def _synonyms(phrase: str, names: list[str]) -> list[str]:
+    from sgplatform.models.embeddings import embed_labels
+
+    vectors, words = embed_labels([phrase, *names]), set(phrase.split())
+    opposed = {
+        word for pair in _OPPOSITES for one, other in (pair, pair[::-1]) if words & one for word in other
+    }
+    ranked = sorted(zip((vectors[1:] @ vectors[0]).tolist(), names, strict=True), reverse=True)
+    near = [name for cosine, name in ranked if cosine >= LEAST_COSINE and name != phrase]
+    return [name for name in near if opposed.isdisjoint(name.split())][:MOST_SYNONYMS]
+
+
+def _parts(pattern: Pattern) -> Iterator[list[Pattern]]:
+    """The pattern less one fact, then less two, and so on. A `not` clause is never given up."""
+    whole = pattern.required
+    related = {variable for fact in (*whole.relations, *whole.attributes) for variable in fact}
+    facts = [
+        *(Conjunction((fact.subject, fact.object), relations=(fact,)) for fact in whole.relations),
+        *(Conjunction((fact.owner,), attributes=(fact,)) for fact in whole.attributes),
+        *(Conjunction((variable,)) for variable in whole.variables if variable not in related),
+    ]
+    for size in range(len(facts) - 1, 0, -1):
+        if len(chosen := list(combinations(facts, size))) > MOST_PARTS:
+            return
+        yield [replace(pattern, clauses=part) for part in chosen]
+    if whole.relations or whole.attributes:
+        yield [replace(pattern, clauses=(Conjunction(whole.variables),))]
+
+
+def fuzzy_rows(
+    tiers: list[Tier], scope: Scope, reader: Reader, limit: int | None, min_score: float
+) -> Iterator[tuple[dict[str, Any], Pattern, "Quality"]]:
+    """Each image once, in the first tier that it matches."""
+
+    def rows_of(pattern: Pattern) -> Iterator[tuple[dict[str, Any], Pattern]]:
+        return ((row, pattern) for row in ranked_rows(pattern, scope, reader, limit, min_score))
+
+    given: set[str] = set()
+    for quality, patterns in tiers:
+        merged = heapq.merge(*map(rows_of, patterns), key=lambda one: (-one[0]["score"], one[0]["image"]))
+        for row, pattern in merged:
+            if row["image"] not in given:
+                given.add(row["image"])
+                yield row, pattern, quality
+                if len(given) == limit:
+                    return

@@ -1,0 +1,149 @@
+"""From the text of a pattern to a `Pattern`, or to an error that points at the place."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sgplatform.retrieval.pattern import Attribute, Conjunction, Pattern, PatternError, Relation, Variable
+from sgplatform.retrieval.reading import Phrase, Reading, Token, best_readings, split_clauses
+from sgplatform.retrieval.vocabulary import ROLES, Role, Vocabulary
+
+MAX_VARIABLES = 8
+MAX_ATTRIBUTES = 8
+MAX_COUNT = 1000
+
+Widening = Callable[[Role, str, tuple[str, ...]], tuple[str, ...]]
+"""Given a role, the user's words and the names they stand for, the names to search for instead."""
+
+
+def parse(text: str, vocabulary: Vocabulary, widen: Widening | None = None) -> Pattern:
+    return _Parser(text, vocabulary, widen).pattern()
+
+
+class _Parser:
+    def __init__(self, text: str, vocabulary: Vocabulary, widen: Widening | None) -> None:
+        self._text, self._vocabulary, self._widen = text, vocabulary, widen
+        self._variables: dict[str, Variable] = {}
+
+    def _error(self, problem: str, first: Phrase | Token, last: Phrase | Token | None = None) -> PatternError:
+        return PatternError(problem, self._text, first.start, (last or first).end)
+
+    def pattern(self) -> Pattern:
+        wanted, unwanted = [], []
+        for tokens in split_clauses(self._text):
+            if len(tokens) > 1 and tokens[0].is_word("and"):
+                tokens = tokens[1:]
+            if not tokens[0].is_word("not", "no"):
+                wanted.append(self._read(tokens))
+            elif tokens[1:]:
+                unwanted.append(self._read(tokens[1:]))
+            else:
+                raise self._error(f"'{tokens[0].text}' needs a clause after it", tokens[0])
+        attributes = [
+            phrase for reading in wanted + unwanted for phrase in reading if phrase.role == "attribute"
+        ]
+        if len(attributes) > MAX_ATTRIBUTES:
+            raise self._error(f"a pattern may have {MAX_ATTRIBUTES} attributes", attributes[MAX_ATTRIBUTES])
+        for reading in wanted:
+            self._declare(reading, negated=False)
+        clauses, shared = tuple(map(self._clause, wanted)), self._variables
+        exclusions = []
+        for reading in unwanted:
+            self._variables = dict(shared)  # a name that only `not` clauses use is local to each
+            self._declare(reading, negated=True)
+            exclusions.append(self._clause(reading))
+        return Pattern(clauses, tuple(exclusions))
+
+    def _read(self, tokens: list[Token]) -> Reading:
+        cost, readings = best_readings(tokens, self._vocabulary)
+        shape = "a clause is an object, or an object, a predicate and an object; commas join clauses"
+        if not readings:
+            raise self._error(shape, tokens[0], tokens[-1])
+        if len(readings) > 1 and not cost.unknown_words:
+            choices = "  or  ".join(" ".join(map(_quoted, reading)) for reading in readings)
+            raise self._error(
+                f"this can be read in two ways, so use quotes: {choices}", tokens[0], tokens[-1]
+            )
+        reading = readings[0]
+        for phrase in reading:
+            if phrase.role and phrase.names == () and not (self._widen and self._names(phrase)):
+                words = [phrase.text, *phrase.text.split()]
+                for role in ROLES:
+                    if (
+                        any(self._vocabulary.inflections(role, word) for word in words)
+                        and role != phrase.role
+                    ):
+                        raise self._error(f"{self._unknown(phrase.role, phrase.text)} ({shape})", phrase)
+                raise self._error(self._unknown(phrase.role, phrase.text), phrase)
+        return reading
+
+    def _unknown(self, role: Role, text: str) -> str:
+        if nearest := self._vocabulary.nearest(role, text):
+            return f"no stored {role} is called {text!r}. Nearest: {', '.join(nearest)}"
+        return f"no stored {role} is called {text!r}: the store has no {role}s"
+
+    def _names(self, phrase: Phrase) -> tuple[str, ...] | None:
+        if self._widen and phrase.role and phrase.names is not None:
+            return self._widen(phrase.role, phrase.text, phrase.names)
+        return phrase.names
+
+    def _name(self, phrase: Phrase) -> str:
+        """Each bare `*` is an object of its own. `people`, `person` and `person#1` are one."""
+        if phrase.names is None:
+            return f"*#{phrase.number}" if phrase.number is not None else f"*@{phrase.start}"
+        label = "/".join(phrase.names) or phrase.text
+        return label if phrase.number in (None, 1) else f"{label}#{phrase.number}"
+
+    def _declare(self, reading: Reading, *, negated: bool) -> None:
+        count = None
+        for phrase in reading:
+            if phrase.role is None:
+                count = phrase
+            elif phrase.role == "object":
+                name = self._name(phrase)
+                if (
+                    count
+                    and negated
+                    and (name in self._variables or any(p.role == "predicate" for p in reading))
+                ):
+                    raise self._error("after 'not', a count fits only a lone object with a new name", count)
+                variable = self._variables.setdefault(name, Variable(name, self._names(phrase)))
+                if len(self._variables) > MAX_VARIABLES:
+                    raise self._error(f"a pattern may name {MAX_VARIABLES} objects", phrase)
+                if count:
+                    self._variables[name] = self._with_count(variable, count, negated=negated)
+                count = None
+
+    def _with_count(self, variable: Variable, count: Phrase, *, negated: bool) -> Variable:
+        number = int(count.text.rstrip("+"))
+        if not 1 <= number <= MAX_COUNT:
+            raise self._error(f"a count lies between 1 and {MAX_COUNT}; for none, use 'not'", count)
+        counted = replace(variable, count=number, exactly=not count.text.endswith("+"))
+        if variable.counted and variable != counted:
+            raise self._error("this object already has another count", count)
+        for other in self._variables.values():
+            overlap = not (other.labels and counted.labels) or set(other.labels) & set(counted.labels)
+            if other.counted and counted.counted and other is not variable and overlap and not negated:
+                raise self._error("two counts cannot cover the same class", count)
+        return counted
+
+    def _clause(self, reading: Reading) -> Conjunction:
+        variables: list[Variable] = []
+        attributes, adjectives, predicates = [], [], None
+        for phrase in reading:
+            if phrase.role == "attribute":
+                adjectives.append(self._names(phrase) or ())
+            elif phrase.role == "predicate":
+                predicates = self._names(phrase)
+            elif phrase.role == "object":
+                variables.append(self._variables[self._name(phrase)])
+                attributes += [Attribute(variables[-1], names) for names in adjectives]
+                adjectives = []
+        if sum(variable.counted for variable in set(variables)) > 1:
+            raise self._error("only one object of a clause may have a count", reading[0], reading[-1])
+        relations = (Relation(variables[0], predicates, variables[1]),) if variables[1:] else ()
+        return Conjunction.of([Conjunction(tuple(variables), relations, tuple(attributes))])
+
+
+def _quoted(phrase: Phrase) -> str:
+    text = phrase.text if phrase.names is None else f'"{phrase.text}"'
+    return text if phrase.number is None else f"{text}#{phrase.number}"

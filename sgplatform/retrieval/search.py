@@ -1,0 +1,144 @@
+"""`find`: the scenes that match a pattern, best first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from sgplatform.errors import InputError
+from sgplatform.retrieval.compiler import compile_pattern
+from sgplatform.retrieval.parser import parse
+from sgplatform.retrieval.pattern import Pattern, PatternError
+from sgplatform.retrieval.ranking import ranked_rows
+from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
+from sgplatform.retrieval.reading import spans, split_clauses
+from sgplatform.retrieval.scope import Scope
+from sgplatform.retrieval.vocabulary import Role, Vocabulary
+from sgplatform.store.schema import node_key
+
+if TYPE_CHECKING:
+    from sgplatform.store import Store
+
+Quality = Literal["exact", "synonym", "partial"]
+_NODE_LABELS: dict[Role, str] = {"object": "Category", "predicate": "Predicate", "attribute": "Attribute"}
+
+
+@dataclass(frozen=True)
+class MatchedObject:
+    variable: str
+    """What the pattern calls it, such as `person#2` or `*`."""
+    id: str
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+    source: str
+
+
+@dataclass(frozen=True)
+class Match:
+    image: str
+    name: str
+    score: float
+    objects: tuple[MatchedObject, ...]
+    match: Quality = "exact"
+
+
+def find(
+    store: "Store",
+    pattern: str,
+    *,
+    dataset: str | None = None,
+    split: str | None = None,
+    source: str | None = None,
+    min_score: float = 0.0,
+    limit: int | None = 20,
+    fuzzy: bool = False,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Iterator[Match]:
+    """Stream the matching scenes by score, then by image id. docs/search.md describes the patterns.
+
+    `source` is `human`, `predicted` or a model version. With `fuzzy`, matches through near synonyms follow
+    the exact ones, and then matches of a part of the pattern. A bad pattern raises at once.
+    """
+    check_limits(limit, min_score)
+    reader, scope = Reader(store, timeout), Scope.of(dataset, split, source)
+    if fuzzy:
+        from sgplatform.retrieval.fuzzy import fuzzy_rows, relaxations
+
+        tiers = relaxations(pattern, _vocabulary(reader))
+        return (_match(*found) for found in fuzzy_rows(tiers, scope, reader, limit, min_score))
+    parsed = _parse(pattern, reader)
+    return (_match(row, parsed, "exact") for row in ranked_rows(parsed, scope, reader, limit, min_score))
+
+
+def explain(
+    store: "Store",
+    pattern: str,
+    *,
+    dataset: str | None = None,
+    split: str | None = None,
+    source: str | None = None,
+    min_score: float = 0.0,
+    limit: int | None = 20,
+) -> str:
+    """One Cypher statement, with no parameters left to set, that gives the rows of `find`."""
+    check_limits(limit, min_score)
+    parsed = _parse(pattern, Reader(store, DEFAULT_TIMEOUT))
+    return compile_pattern(parsed, Scope.of(dataset, split, source)).standalone(limit, min_score)
+
+
+def check_limits(limit: int | None, min_score: float = 0.0) -> None:
+    if limit is not None and limit < 1:
+        raise InputError(f"the limit must be 1 or more, not {limit}")
+    if not 0 <= min_score <= 1:
+        raise InputError(f"the minimum score must lie between 0 and 1, not {min_score}")
+
+
+def _parse(text: str, reader: Reader) -> Pattern:
+    """Stored spellings win over inflections, so most patterns need only their own words looked up."""
+    phrases = {
+        phrase
+        for tokens in split_clauses(text)
+        for first in range(len(tokens))
+        for _, phrase in spans(tokens, first)
+    }
+    keys = [node_key(label, phrase) for label in _NODE_LABELS.values() for phrase in phrases]
+    stored = set(
+        reader.value("UNWIND $keys AS key MATCH (n:Sgp {key: key}) RETURN collect(key)", {"keys": keys})
+    )
+    own_words = {
+        role: [phrase for phrase in phrases if node_key(label, phrase) in stored]
+        for role, label in _NODE_LABELS.items()
+    }
+    try:
+        return parse(text, Vocabulary(own_words))
+    except PatternError:
+        pass
+    return parse(text, _vocabulary(reader))
+
+
+def _vocabulary(reader: Reader) -> Vocabulary:
+    return Vocabulary(
+        {
+            role: reader.value(f"MATCH (n:{label}:Sgp) RETURN collect(n.name)")
+            for role, label in _NODE_LABELS.items()
+        }
+    )
+
+
+def _match(row: dict[str, Any], pattern: Pattern, quality: Quality) -> Match:
+    # Of a thing's twins, the surer one describes it.
+    ranked = sorted(row["objects"], key=lambda one: (one["score"], one["source"] == "human", one["id"]))
+    twins = {one["thing"]: one for one in ranked}
+    objects = tuple(
+        MatchedObject(
+            variable.name.partition("@")[0] if variable.labels is None else variable.name,
+            one["id"],
+            one["label"],
+            one["score"],
+            tuple(one["box"]),
+            one["source"],
+        )
+        for variable, things in zip(pattern.required.variables, row["things"], strict=True)
+        for one in map(twins.__getitem__, things)
+    )
+    return Match(row["image"], row["name"], row["score"], objects, quality)
