@@ -115,9 +115,8 @@ def compare_pruners(train: list[SceneGraph]) -> None:
             work()
             peak = tracemalloc.get_traced_memory()[1] / 1e6
             tracemalloc.stop()
-            print(
-                f"{name:<22}{size:8,}{len(pairs):12,}{seconds:9.3f}{1e6 * seconds / len(pairs):11.2f}{peak:9.0f}"
-            )
+            a_pair = 1e6 * seconds / len(pairs)
+            print(f"{name:<22}{size:8,}{len(pairs):12,}{seconds:9.3f}{a_pair:11.2f}{peak:9.0f}")
 
 
 def main() -> None:

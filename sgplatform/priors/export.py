@@ -15,7 +15,7 @@ from sgplatform.store.similarity import LEAST_COSINE
 
 if TYPE_CHECKING:
     import networkx as nx
-    from torch_geometric.data import HeteroData
+    from sgplatform.pyg import HeteroData
 
 
 def write_prior(format: str, prior: Prior, path: Path) -> None:
@@ -39,7 +39,7 @@ def prior_to_arrays(prior: Prior) -> Arrays:
 
 def prior_to_pyg(prior: Prior) -> "HeteroData":
     """Nodes `predicate`, `pair` and `category`, joined as in the store."""
-    from torch_geometric.data import HeteroData
+    from sgplatform.pyg import HeteroData
 
     return HeteroData.from_dict(_pyg_stores(prior))
 

@@ -14,7 +14,7 @@ from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import Objects, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints
 
-MISS_MARGIN = 0.5
+MISS_MARGIN = 0.4
 """Pruners plan to miss this part of what the recall target allows, since new scenes differ from old ones."""
 
 

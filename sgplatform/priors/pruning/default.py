@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from sgplatform.priors.arrays import rows_of, unpack
 from sgplatform.priors.pruning.base import Pruner
-from sgplatform.priors.pruning.features import DISJOINT, arrangements, box_features, label_keys
+from sgplatform.priors.pruning.features import DISJOINT, arrangements, box_features, candidates, label_keys
 from sgplatform.priors.pruning.reach import ReachPruner
-from sgplatform.priors.pruning.search import pairs_within
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.scene.geometry import Floats, Ints
@@ -45,7 +44,7 @@ class DefaultPruner(Pruner):
         return cls(**learned)
 
     def pairs(self, objects: Objects) -> Ints:
-        pairs = pairs_within(objects.boxes, self.reach[0])
+        pairs = candidates(objects.boxes, self.reach)
         arrangement = arrangements(*objects.boxes[pairs.T])
         disjoint = (arrangement == DISJOINT).astype(np.int64)
         columns = box_features(objects.boxes, rows_of(objects.labels, objects.labels), pairs, arrangement)
@@ -55,9 +54,17 @@ class DefaultPruner(Pruner):
 
         categories = unpack(self.categories)
         subjects, targets = rows_of(objects.labels, categories)[pairs.T]
-        known = (subjects >= 0) & (targets >= 0)
-        keys = label_keys(subjects, targets, arrangement, len(categories))
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        by_labels = scores[0] + (self.key_weights[places] * (self.keys[places] == keys)).sum(axis=1)
+        by_labels = scores[0] + self._label_scores(subjects, targets, arrangement, len(categories))
         by_both, by_boxes = np.logaddexp(by_labels, scores[1]), scores[1]
+        known = (subjects >= 0) & (targets >= 0)
         return pairs[np.where(known, by_both >= self.thresholds[0], by_boxes >= self.thresholds[1])]
+
+    def _label_scores(self, subjects: Ints, targets: Ints, arrangement: Ints, categories: int) -> Floats:
+        """Looks each distinct combination up once. The score of a new label, -1, means nothing."""
+        shape = (categories, categories, DISJOINT + 1)
+        combinations = np.ravel_multi_index((subjects, targets, arrangement), shape, mode="clip")
+        distinct, combination = np.unique(combinations, return_inverse=True)
+        subjects, targets, arrangement = np.unravel_index(distinct, shape)
+        keys = label_keys(subjects, targets, arrangement, categories)
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return (self.key_weights[places] * (self.keys[places] == keys)).sum(axis=1)[combination]

@@ -4,11 +4,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sgplatform.priors.pruning.search import pairs_within
 from sgplatform.scene import geometry
 from sgplatform.scene.geometry import Floats, Ints
 
 CONTAINS, INSIDE, OVERLAPS, DISJOINT = range(4)
 _NEARLY_ALL = 0.9
+
+
+def candidates(boxes: Floats, reach: Floats) -> Ints:
+    """The pairs to score: boxes that meet once each has grown `reach[0]` times, by `reach[1]` at most.
+
+    The second limit, in typical sizes, keeps a lawn or a road from reaching across a whole survey.
+    """
+    margins = np.minimum((reach[0] - 1) * geometry.sizes(boxes) / 2, reach[1] * _typical_size(boxes))
+    return pairs_within(boxes + np.hstack([-margins, margins]), 1 + 1e-9)
+
+
+def reach_needed(boxes: Floats, pairs: Ints) -> Floats:
+    """(P, 2): a reach that makes each pair a candidate."""
+    first, second = boxes[pairs.T]
+    gaps = np.maximum(first[:, :2] - second[:, 2:], second[:, :2] - first[:, 2:]).max(axis=1)
+    return np.stack([geometry.zoom_factor(first, second), gaps / _typical_size(boxes)], axis=1)
 
 
 def arrangements(first: Floats, second: Floats) -> Ints:
@@ -28,9 +45,10 @@ def box_features(boxes: Floats, classes: Ints, pairs: Ints, arrangement: Ints) -
     areas = geometry.area(boxes)
     shared = geometry.intersection(first, second)
     factor = geometry.zoom_factor(first, second)
+    spans = (geometry.sizes(first) + geometry.sizes(second)) / 2
     offset = np.abs(geometry.centres(first) - geometry.centres(second))
     distance = np.hypot(*offset.T)
-    gap = np.hypot(*(offset - (geometry.sizes(first) + geometry.sizes(second)) / 2).clip(min=0).T)
+    gap = np.hypot(*(offset - spans).clip(min=0).T)
     size_ratio = np.log(areas[subjects] / areas[objects]) / 3
 
     yield np.ones(len(pairs))
@@ -43,6 +61,20 @@ def box_features(boxes: Floats, classes: Ints, pairs: Ints, arrangement: Ints) -
     yield (classes[subjects] == classes[objects]).astype(np.float64)
     for extreme in (np.minimum, np.maximum):
         yield np.log1p(gap / np.sqrt(extreme(areas[subjects], areas[objects])))
+
+    yield np.log1p(np.minimum(*(offset / spans).T))  # 0 for boxes in a row or a column
+    aspects = np.log(np.divide(*geometry.sizes(boxes).T))
+    yield np.abs(aspects[subjects] - aspects[objects])
+
+    for of_object in (
+        np.abs(aspects),
+        np.log(areas / _typical_size(boxes) ** 2) / 4,
+        np.log1p(np.bincount(subjects, minlength=len(boxes))),
+        np.log1p(np.bincount(subjects, arrangement != DISJOINT, len(boxes))),
+        np.bincount(subjects, arrangement == INSIDE, len(boxes)).clip(max=1),
+    ):
+        yield of_object[subjects]
+        yield of_object[objects]
 
     reverse = np.argsort(objects, kind="stable")
     of_its_class = subjects * (classes.max(initial=0) + 1) + classes[objects]
@@ -66,6 +98,10 @@ def label_keys(subjects: Ints, objects: Ints, arrangement: Ints, categories: int
         for placed in (arrangement, any_arrangement)
     ]
     return np.stack(keys[:-2], axis=1)
+
+
+def _typical_size(boxes: Floats) -> float:
+    return float(np.sqrt(np.median(geometry.area(boxes)))) if len(boxes) else 1
 
 
 def _log_rank(groups: Ints, distances: Floats) -> Floats:

@@ -8,9 +8,15 @@ from scipy import optimize, sparse, special
 
 from sgplatform.priors.arrays import Arrays, pack
 from sgplatform.priors.pruning.base import MISS_MARGIN
-from sgplatform.priors.pruning.features import DISJOINT, arrangements, box_features, label_keys
-from sgplatform.priors.pruning.search import pairs_within
-from sgplatform.scene import SceneGraph, geometry
+from sgplatform.priors.pruning.features import (
+    DISJOINT,
+    arrangements,
+    box_features,
+    candidates,
+    label_keys,
+    reach_needed,
+)
+from sgplatform.scene import SceneGraph
 from sgplatform.scene.geometry import Floats, Ints, Mask
 
 _FOLDS = 5
@@ -21,7 +27,9 @@ _BEYOND_REACH = 1 / 16
 _LEAST_REACH = 1.5
 _DISJOINT_SAMPLE = 8
 """One in this many unrelated disjoint pairs is learned from, and counts as many times."""
-_BOX_PENALTY, _LABEL_PENALTY = 1.0, 15.0
+_RELATED_WEIGHT = 10
+"""Moves the fit's attention to the unlikely pairs, among which the threshold will lie."""
+_BOX_PENALTY, _LABEL_PENALTY = 10.0, 100.0
 
 
 class _Examples(NamedTuple):
@@ -39,26 +47,26 @@ def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
         (scene for scene in scenes if len(_related(scene)[0])), key=lambda scene: scene.image.name
     )
     chosen = random.permutation(len(scenes))[:_MAX_SCENES].tolist()
-    factors = [_zoom_factors(scenes[row]) for row in chosen]
-    if len(chosen) < 2 * _FOLDS or _allowed_misses(sum(map(len, factors)), recall) < 0:
+    needed = [_reaches_needed(scenes[row]) for row in chosen]
+    if len(chosen) < 2 * _FOLDS or _allowed_misses(sum(map(len, needed)), recall) < 0:
         return None
     quantile = 1 - (1 - recall) * MISS_MARGIN * _BEYOND_REACH
-    reach = max(float(np.quantile(np.concatenate(factors), quantile, method="higher")), _LEAST_REACH)
+    reach = np.quantile(np.concatenate(needed), quantile, axis=0, method="higher").clip(min=_LEAST_REACH)
 
     categories = sorted({label for row in chosen for label in scenes[row].objects.labels})
     row_of = {label: row for row, label in enumerate(categories)}
-    examples, candidates = {}, 0.0
+    examples, pairs = {}, 0.0
     for row in chosen:
-        if candidates < _MAX_CANDIDATES or len(examples) < 2 * _FOLDS:
+        if pairs < _MAX_CANDIDATES or len(examples) < 2 * _FOLDS:
             examples[row] = _examples(scenes[row], row_of, reach, random)
-            candidates += examples[row].weights.sum()
+            pairs += examples[row].weights.sum()
     # Neighbours by name tend to share a place and a labeller, so whole runs of them are held out together.
     in_order = [examples[row] for row in sorted(examples)]
     folds = np.repeat(
         np.arange(len(in_order)) * _FOLDS // len(in_order), [len(each.keys) for each in in_order]
     )
     boxes, keys, relations, weights = map(np.concatenate, zip(*in_order, strict=True))
-    total = sum(map(len, factors[: len(examples)]))
+    total = sum(map(len, needed[: len(examples)]))
     if (allowed := _allowed_misses(total, recall) - (total - relations.sum())) < 0:
         return None
 
@@ -69,7 +77,8 @@ def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
     plain = features[:, : boxes.shape[1]]
 
     def fit(rows: Mask | slice) -> tuple[Floats, Floats]:
-        targets = relations[rows] > 0, weights[rows]
+        related = relations[rows] > 0
+        targets = related, np.where(related, _RELATED_WEIGHT, weights[rows])
         return _regress(features[rows], *targets, penalties), _regress(plain[rows], *targets, _BOX_PENALTY)
 
     held_out = np.empty((2, len(keys)))
@@ -80,7 +89,7 @@ def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
     with_labels, without = fit(slice(None))
     return {
         "categories": pack(categories),
-        "reach": np.array([reach]),
+        "reach": reach,
         "box_weights": np.stack([with_labels[: len(without)], without], axis=1).reshape(-1, 2, 2),
         "keys": distinct_keys,
         "key_weights": with_labels[len(without) :],
@@ -100,16 +109,16 @@ def _related(scene: SceneGraph) -> tuple[Ints, Ints]:
     return scene.relations.pairs[distinct], scene.relations.counts[distinct]
 
 
-def _zoom_factors(scene: SceneGraph) -> Floats:
+def _reaches_needed(scene: SceneGraph) -> Floats:
     pairs, counts = _related(scene)
-    return np.repeat(geometry.zoom_factor(*scene.objects.boxes[pairs.T]), counts)
+    return np.repeat(reach_needed(scene.objects.boxes, pairs), counts, axis=0)
 
 
 def _examples(
-    scene: SceneGraph, row_of: dict[str, int], reach: float, random: np.random.Generator
+    scene: SceneGraph, row_of: dict[str, int], reach: Floats, random: np.random.Generator
 ) -> _Examples:
     boxes, classes = scene.objects.boxes, np.array([row_of[label] for label in scene.objects.labels])
-    pairs = pairs_within(boxes, reach)
+    pairs = candidates(boxes, reach)
     related, counts = _related(scene)
     pair_keys, related_keys = pairs @ [len(boxes), 1], related @ [len(boxes), 1]
     found = np.isin(related_keys, pair_keys)

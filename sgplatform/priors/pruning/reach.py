@@ -17,6 +17,8 @@ _SHARE_WITHOUT_DATA, _EXCESS_WITHOUT_DATA = 0.2, 0.8
 """p and m of VRD's train photos. They weigh as much as `_ROWS_WITHOUT_DATA` relations."""
 _ROWS_WITHOUT_DATA = 30
 _BACK_OFF_ROWS = 0.5
+_NEW_LABEL_STRETCH = 2
+"""Nothing shows that a new label keeps as close as the known ones do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class ReachPruner(PairTablePruner):
 
     If a share p of the relations is disjoint, with a mean zoom factor of 1 + m, about p / (1 + x / m)² of
     them lie beyond 1 + x. The recall target gives x. A category pair stretches x if it has more disjoint
-    relations (`limits`) than chance would give it, and shrinks x if fewer. Rare and new ones stay near x.
+    relations (`limits`) than chance would give it, and shrinks x if fewer. Rare and unseen ones stay near x.
     """
 
     name = "reach"
@@ -50,6 +52,8 @@ class ReachPruner(PairTablePruner):
         present, classes, disjoint = self._table_for(objects, 0)
         by_chance = np.outer(self.chance[present], self.chance[present])
         stretch = np.sqrt((disjoint + _BACK_OFF_ROWS) / (by_chance + _BACK_OFF_ROWS))
+        if len(self.category_pairs):
+            stretch[present < 0] = stretch[:, present < 0] = _NEW_LABEL_STRETCH
         return near_pairs(objects.boxes, classes, 1 + self.excess * stretch)
 
 
