@@ -34,7 +34,7 @@ _GENERAL_SHARE = 0.5
 class Settings:
     detector: str = DetectorSettings.model
     hidden: int = 128
-    dropout: float = 0.3
+    dropout: float = 0.4
     label_dropout: float = 0.5
     """How often a label is hidden, so that the head also serves labels it has not seen."""
     least_count: int = 5

@@ -18,6 +18,7 @@ from sgplatform.scene import Attributes
 from sgplatform.scene.geometry import Floats
 
 KIND = "attributes"
+_LIKE_A_PERSON = 0.3
 _SAME_MEANING = 0.65
 """The cosine from which a label borrows what was learned of another, such as "couch" of "sofa"."""
 
@@ -60,7 +61,7 @@ class AttributeHead:
         colours = torch.from_numpy(sample_colours(picture, found.objects.boxes))
         scores = self._network(found.features, colours, torch.from_numpy(rows)).sigmoid().double().numpy()
         # A label such as "class 0" says nothing, so there the pixels decide.
-        is_person |= (rows == 0) & (scores[:, -1] >= 0.5)
+        is_person |= (rows == 0) & (scores[:, -1] >= _LIKE_A_PERSON)
         withheld = is_person[:, None] & ~self._is_pose & (not describe_people)
         return scores[:, :-1] * (self._network.applies.numpy()[rows] & ~withheld)
 

@@ -63,11 +63,10 @@ class AttributeNetwork(nn.Module):
         self.label_bias = nn.Parameter(torch.zeros(labels + 1, attributes + 1))
 
     def forward(self, features: Tensor, colours: Tensor, labels: Tensor) -> Tensor:
-        return (
-            self.appearance((features - self.mean) / self.spread)
-            + self.colour(self._histograms(colours))
-            + self.label_bias[labels]
-        )
+        features = (features - self.mean) / self.spread
+        if self.training:  # half go without, or the colour branch would lean on features that overfit
+            features = features * (torch.rand_like(features[:, :1]) < 0.5)
+        return self.appearance(features) + self.colour(self._histograms(colours)) + self.label_bias[labels]
 
     def _histograms(self, colours: Tensor) -> Tensor:
         red, green, blue = (colours.flatten(1, 2) / 255).unbind(dim=-1)
