@@ -9,10 +9,11 @@ import numpy as np
 
 from sgplatform.errors import InputError
 from sgplatform.evaluation.matching import MIN_IOU
+from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.ranking import ScoredTriples
 from sgplatform.formats import read_scenes
 from sgplatform.images.reading import SUFFIXES
-from sgplatform.scene import SceneGraph, frames, geometry
+from sgplatform.scene import Objects, Relations, SceneGraph, frames, geometry
 from sgplatform.scene.layers import predicted_layer, without_rows
 
 _FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco"}
@@ -99,31 +100,46 @@ def _in_frame(scene: SceneGraph, truth: SceneGraph, path: Path) -> SceneGraph:
     return replace(scene, image=ours, predicted_by=scene.predicted_by or f"file:{path.name}")
 
 
-def listed(task: str, scenes: Sequence[SceneGraph], truths: Sequence[SceneGraph]) -> list[ScoredTriples]:
+def listed(
+    protocol: Protocol, scenes: Sequence[SceneGraph], truths: Sequence[SceneGraph]
+) -> list[ScoredTriples]:
     """The scenes' relations, to be ranked by their scores. In `predicate`, only those on the given pairs."""
-    if task != "predicate":
-        return [
-            ScoredTriples(s.objects, s.relations.pairs, s.relations.predicates, s.relations.scores)
-            for s in scenes
-        ]
-    answers = list(map(_on_given_pairs, scenes, truths))
-    per_row = all(
-        sorted(answer.pairs.tolist())
-        == sorted(truth.relations.pairs.repeat(truth.relations.counts, axis=0).tolist())
-        for answer, truth in zip(answers, truths, strict=True)
-        if len(answer.pairs)
-    )
-    return [replace(answer, per_row=per_row) for answer in answers]
+    if protocol.task != "predicate":
+        return [_triples(scene.objects, scene.relations) for scene in scenes]
+    answers = list(zip(map(_on_given_pairs, scenes, truths), truths, strict=True))
+    if protocol.k == 1 and all(
+        _rows_by_pair(mine) == _rows_by_pair(truth.relations) for mine, truth in answers if len(mine)
+    ):
+        rows = [(mine[np.repeat(np.arange(len(mine)), mine.counts)], truth) for mine, truth in answers]
+        return [_triples(truth.objects, mine, per_row=True) for mine, truth in rows]
+    return [_triples(truth.objects, _distinct(mine)) for mine, truth in answers]
 
 
-def _on_given_pairs(scene: SceneGraph, truth: SceneGraph) -> ScoredTriples:
+def _triples(objects: Objects, relations: Relations, *, per_row: bool = False) -> ScoredTriples:
+    return ScoredTriples(objects, relations.pairs, relations.predicates, relations.scores, per_row)
+
+
+def _on_given_pairs(scene: SceneGraph, truth: SceneGraph) -> Relations:
     objects, relations = scene.objects, scene.relations
-    pairs, rows = relations.pairs, np.empty(0, np.int64)
-    if len(relations) and len(truth.relations):
-        overlap = geometry.iou(objects.boxes[:, None], truth.objects.boxes[None])
-        overlap *= np.array(objects.labels)[:, None] == np.array(truth.objects.labels)[None]
-        own_row_first = 1e-9 * np.eye(*overlap.shape)  # annotations may hold one box twice
-        pairs = np.where(overlap.max(axis=1) >= MIN_IOU, (overlap + own_row_first).argmax(axis=1), -1)[pairs]
-        asked = (pairs[:, None] == truth.relations.pairs[None]).all(axis=2).any(axis=1)
-        rows = np.repeat(np.arange(len(pairs)), relations.counts * asked)
-    return ScoredTriples(truth.objects, pairs[rows], relations[rows].predicates, relations.scores[rows])
+    if not (len(relations) and len(truth.relations)):
+        return Relations()
+    overlap = geometry.iou(objects.boxes[:, None], truth.objects.boxes[None])
+    overlap *= np.array(objects.labels)[:, None] == np.array(truth.objects.labels)[None]
+    own_row_first = 1e-9 * np.eye(*overlap.shape)  # annotations may hold one box twice
+    pairs = np.where(overlap.max(axis=1) >= MIN_IOU, (overlap + own_row_first).argmax(axis=1), -1)[
+        relations.pairs
+    ]
+    return relations.replace(pairs=pairs)[
+        (pairs[:, None] == truth.relations.pairs[None]).all(axis=2).any(axis=1)
+    ]
+
+
+def _rows_by_pair(relations: Relations) -> list[list[int]]:
+    return sorted(relations.pairs.repeat(relations.counts, axis=0).tolist())
+
+
+def _distinct(relations: Relations) -> Relations:
+    """Each triple once, with its best score."""
+    triples = list(zip(*relations.pairs.T.tolist(), relations.predicates, strict=True))
+    best = {triples[row]: row for row in np.argsort(-relations.scores, kind="stable")[::-1].tolist()}
+    return relations[sorted(best.values())]

@@ -146,9 +146,10 @@ def _kind_of_figure(name: str) -> int:
     return ["R", "mR", "zR", "ngR", "ngmR", "ngzR"].index(name.partition("@")[0])
 
 
-def _repeated(ranking: Ranking, times: Ints | Sequence[int]) -> Ranking:
-    rows = np.repeat(np.arange(len(ranking.pairs)), times)
-    return ranking if len(rows) == len(ranking.pairs) and all(times) else ranking.take(rows)
+def _repeated(ranking: Ranking, times: Ints) -> Ranking:
+    return (
+        ranking if max(times.tolist(), default=1) == 1 else ranking.take(np.arange(len(times)).repeat(times))
+    )
 
 
 def _once_per_row(ranking: Ranking, truth: Ranking) -> Ranking:

@@ -16,7 +16,8 @@ class Ranking(NamedTuple):
     predicates: Sequence[str]
 
     def take(self, rows: Ints) -> "Ranking":
-        return Ranking(self.objects, self.pairs[rows], [self.predicates[row] for row in rows.tolist()])
+        objects, pairs, predicates = self
+        return Ranking(objects, pairs[rows], [predicates[row] for row in rows.tolist()])
 
 
 @dataclass(frozen=True)
@@ -60,22 +61,14 @@ class ScoredTriples:
     """The file has exactly one answer for each truth row, and may answer two rows of a pair differently."""
 
     def ranked(self, per_pair: int | None, limit: int) -> Ranking:
-        """The best `limit` distinct triples, of which at most `per_pair` share a pair."""
-        if self.per_row and per_pair == 1:
-            return Ranking(self.objects, self.pairs, self.predicates).take(_best(self.scores, limit))
-        keys = (self.pairs[:, 0] * len(self.objects) + self.pairs[:, 1]).tolist()
-        most = per_pair or len(keys)
-        listed: dict[tuple[int, str], int] = {}
-        on_pair: dict[int, int] = {}
-        for row in np.argsort(-self.scores, kind="stable").tolist():
-            pair = keys[row]
-            if (taken := on_pair.get(pair, 0)) < most and listed.setdefault(
-                (pair, self.predicates[row]), row
-            ) == row:
-                on_pair[pair] = taken + 1
-                if len(listed) == limit:
-                    break
-        return Ranking(self.objects, self.pairs[list(listed.values())], [name for _, name in listed])
+        """The best `limit` rows, of which at most `per_pair` share a pair."""
+        order = np.argsort(-self.scores, kind="stable")
+        if per_pair is not None and not self.per_row:
+            keys = (self.pairs[:, 0] * len(self.objects) + self.pairs[:, 1])[order]
+            by_pair = keys.argsort(kind="stable")
+            grouped = keys[by_pair]
+            order = np.delete(order, by_pair[per_pair:][grouped[per_pair:] == grouped[:-per_pair]])
+        return Ranking(self.objects, self.pairs, self.predicates).take(order[:limit])
 
 
 Prediction = ScoredPairs | ScoredTriples

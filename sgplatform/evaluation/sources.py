@@ -14,7 +14,7 @@ from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import Statistics
 from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
-from sgplatform.training.registry import find_model, list_models, load_model
+from sgplatform.training.registry import find_model, load_model
 
 if TYPE_CHECKING:
     from sgplatform.models.objects import ObjectClassifier
@@ -40,12 +40,14 @@ def object_classifier(
     from sgplatform.models.objects import KIND, ObjectClassifier
 
     if name is None:
-        fitting = [row for row in list_models(store) if (row["kind"], row["dataset"]) == (KIND, dataset)]
+        trained = (each for each in store.catalog.models() if each.kind == KIND)
+        fitting = [each for each in trained if read_card(each.folder).data.get("dataset") == dataset]
         if not fitting:
             raise NotFoundError(
                 f"sgcls needs an object classifier: run sgp train objects --dataset {dataset}"
             )
-        name = max(reversed(fitting), key=lambda row: str(row["created"]))["model"]
+        latest = max(fitting, key=lambda each: (each.created, each.version))
+        name = f"{latest.name}:{latest.version}"
     found = find_model(store, name, kind=KIND)
     classifier = ObjectClassifier.of(Trained.read(found.folder), found.name)
     classifier.version = found.version

@@ -145,7 +145,7 @@ def evaluate(
             )
             trained_on = sources.count_seen(version, sources.seen_by(store, names), truths, allow=allow_seen)
             tally = Tally(protocol, statistics)
-            tally.add(truths, listed(task, answers, truths))
+            tally.add(truths, listed(protocol, answers, truths))
             recall = tally.result()
 
         objects = truths if task in ("predicate", "predcls") else answers

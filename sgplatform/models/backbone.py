@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from PIL import Image
 from safetensors.torch import load, save
 from torch import Tensor
 
-from sgplatform.images.reading import read_upright
+from sgplatform.images.reading import file_of, read_upright
 from sgplatform.models.detectors.cached import box_keys
 from sgplatform.models.device import fast_dtype
 from sgplatform.models.hub import WEIGHTS, loading, model_folder, weights_digest
@@ -54,7 +53,7 @@ class Backbone:
         width, height = (
             self._fixed_size or ((sides * scale / 32).round().clip(min=1).astype(int) * 32).tolist()
         )
-        pixels = np.array(read_upright(Path(image.paths[0]), (width, height)))
+        pixels = np.array(read_upright(file_of(image), (width, height)))
         level = self._levels(pixels[None], device)[self._roi_level][0].float()
         level = (level / level.square().mean().sqrt().clamp(min=1e-6)).half().contiguous()
         if keep:
@@ -67,7 +66,7 @@ class Backbone:
         kept = self._kept.get(keys)
         if missing := [row for row, key in enumerate(keys) if key not in kept]:
             picture, size = (
-                read_upright(Path(scene.image.paths[0])),
+                read_upright(file_of(scene.image)),
                 self._fixed_size or (self._size, self._size),
             )
             boxes = scene.objects.boxes

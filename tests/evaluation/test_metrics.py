@@ -29,7 +29,7 @@ def scene(*rows, objects=THINGS):
 
 def scored(task, truths, answers, **protocol):
     tally = Tally(Protocol(task, **protocol))
-    tally.add(truths, listed(task, answers, truths))
+    tally.add(truths, listed(Protocol(task, **protocol), answers, truths))
     return tally.result()
 
 

@@ -101,6 +101,8 @@ class Network(RelationNetwork):
         self.fusion = nn.ModuleDict(
             {name: nn.Linear(size, len(self.predicates)) for name, size in sizes.items()}
         )
+        for parameter in self.fusion.parameters():
+            nn.init.zeros_(parameter)  # no branch starts with an opinion that the others must undo
         if settings.attention:
             self.attention = layers.Attention(sizes, map_channels, width)
 
