@@ -15,6 +15,7 @@ from sgplatform.store.similarity import LEAST_COSINE
 
 if TYPE_CHECKING:
     import networkx as nx
+
     from sgplatform.pyg import HeteroData
 
 

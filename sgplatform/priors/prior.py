@@ -157,8 +157,8 @@ class Prior:
             (into_subjects, subject), (into_objects, target) = map(
                 self._distinct_arrivals, (subjects, objects)
             )
-            stepped = [(into_subjects @ plane @ into_objects.T)[subject, target] for plane in self.table]
-            joint[new] = self.balance * np.stack(stepped, axis=1)
+            planes = [(into_subjects @ plane @ into_objects.T)[subject, target] for plane in self.table]
+            joint[new] = self.balance * np.stack(planes, axis=1)
         return joint * self.total
 
     def _distinct_arrivals(self, labels: Sequence[str]) -> tuple[Floats, Ints]:

@@ -35,7 +35,7 @@ _BOX_PENALTY, _LABEL_PENALTY = 10.0, 100.0
 class _Examples(NamedTuple):
     boxes: Floats
     keys: Ints
-    relations: Floats
+    relations: Floats | Ints
     """How many annotated rows join the pair."""
     weights: Floats
 
@@ -55,7 +55,8 @@ def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
 
     categories = sorted({label for row in chosen for label in scenes[row].objects.labels})
     row_of = {label: row for row, label in enumerate(categories)}
-    examples, pairs = {}, 0.0
+    examples: dict[int, _Examples] = {}
+    pairs = 0.0
     for row in chosen:
         if pairs < _MAX_CANDIDATES or len(examples) < 2 * _FOLDS:
             examples[row] = _examples(scenes[row], row_of, reach, random)
@@ -130,7 +131,8 @@ def _examples(
     used = random.random(len(pairs)) * weights < 1
     columns = np.stack([column[used] for column in box_features(boxes, classes, pairs, arrangement)], axis=1)
     by_side = columns[:, :, None] * np.stack([~disjoint, disjoint], axis=1)[used, None]
-    keys = label_keys(*classes[pairs[used].T], arrangement[used], len(row_of))
+    subjects, objects = classes[pairs[used].T]
+    keys = label_keys(subjects, objects, arrangement[used], len(row_of))
     return _Examples(by_side.reshape(len(keys), 2 * columns.shape[1]), keys, relations[used], weights[used])
 
 
