@@ -18,7 +18,6 @@ from sgplatform.locations import bundled
 from sgplatform.models.attributes.people import names_a_person
 from sgplatform.models.detectors.cached import box_keys
 from sgplatform.models.device import fast_dtype, pick_device
-from sgplatform.models.embeddings import TOKENIZER_FILES
 from sgplatform.models.hub import WEIGHTS, load_pretrained, model_folder
 from sgplatform.models.vector_cache import VectorCache, Vectors
 from sgplatform.scene import Attributes, SceneGraph
@@ -124,4 +123,4 @@ class Teacher:
     def _tokenizer(self) -> Any:
         from transformers import AutoTokenizer
 
-        return load_pretrained(AutoTokenizer, self._model, TOKENIZER_FILES)
+        return load_pretrained(AutoTokenizer, self._model, ("tokenizer.json", "tokenizer_config.json"))
