@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from sgplatform.errors import InputError
@@ -10,7 +11,7 @@ from sgplatform.priors.statistics import PairStatistics, Statistics
 from sgplatform.store import pair_statistics, reading, schema, similarity, vocabulary, writing
 from sgplatform.store.connection import Run
 from sgplatform.store.rows import ImageRows, record_of, rows_of
-from sgplatform.store.schema import node_key, run_rows
+from sgplatform.store.schema import node_key
 
 
 class Difference(NamedTuple):
@@ -129,30 +130,22 @@ def _similarity_differences(run: Run, statistics: Mapping[str, Statistics]) -> I
         for pair, values in pairs.items():
             for category in pair:
                 observed[category] += values.count
-    linked = set(sorted(observed, key=lambda name: (-observed[name], name))[: similarity.MOST_CATEGORIES])
-    links = similarity.links(linked, linked)
-    for name, rows, is_linked, edges in run(
-        """MATCH (c:Category:Sgp)
-        RETURN c.name, c.observed, c.linked, [(c)-[e:SIMILAR_TO]->(b:Sgp) | [b.name, e.weight]]"""
-    ):
-        yield from _differences(
-            "category rows", name, [rows or 0, bool(is_linked)], [observed[name], name in linked]
-        )
-        weights, wanted = dict(edges), links.get(name, {})
-        # Embeddings differ in their last digits between machines, so an edge at the threshold may come or go.
-        for other in sorted({*weights, *wanted}):
-            pair = [side.get(other, similarity.LEAST_COSINE) for side in (weights, wanted)]
-            if abs(pair[0] - pair[1]) > 1e-3:
-                yield Difference("similarity", f"{name} → {other}", weights.get(other), wanted.get(other))
+    for name, rows in run("MATCH (c:Category:Sgp) RETURN c.name, coalesce(c.observed, 0)"):
+        yield from _differences("category rows", name, rows, observed[name])
+    most_observed = sorted(observed, key=lambda name: (-observed[name], name))[: similarity.MOST_CATEGORIES]
+    stored, wanted = similarity.read(run), similarity.links(most_observed)
+    for name in sorted({*stored, *wanted}):
+        # Embeddings differ in their last digits between machines, so the weakest link may come, go or change.
+        weights = (sorted(side.get(name, {}).values(), reverse=True) for side in (stored, wanted))
+        gaps = (abs(a - b) for a, b in zip_longest(*weights, fillvalue=similarity.LEAST_COSINE))
+        if (name in stored) != (name in wanted) or max(gaps, default=0) > 1e-3:
+            yield Difference("similarity", name, stored.get(name), wanted.get(name))
 
 
 def _rebuild_prior(run: Run, statistics: Mapping[str, Statistics]) -> None:
     run("MATCH (n:CategoryPair:Sgp) DETACH DELETE n")
-    categories = [record[0] for record in run("MATCH (c:Category:Sgp) RETURN c.name")]
-    similarity.unlink(run, categories)
-    run_rows(
-        run, "MATCH (c:Sgp {key: row}) REMOVE c.observed", [node_key("Category", name) for name in categories]
-    )
+    run("MATCH (c:Category:Sgp) REMOVE c.observed")
+    similarity.save(run, similarity.read(run), {})
     ends: Counter[str] = Counter()
     for dataset, pairs in statistics.items():
         ends.update(pair_statistics.save(run, dataset, {}, pairs))

@@ -9,61 +9,62 @@ from sgplatform.models.embeddings import embed_labels
 from sgplatform.store.connection import Run
 from sgplatform.store.schema import node_key, run_rows
 
+Links = dict[str, dict[str, float]]
+"""For each category, the cosine of those that it is similar to."""
+
 LEAST_COSINE = 0.5
+MOST_LINKS = 10
 MOST_CATEGORIES = 1000
-"""Only the most observed categories are linked: Visual Genome's 75,000 would need millions of edges."""
+"""Only the most observed categories are linked, or Visual Genome's 75,000 would dominate its import."""
 
 
 def update(run: Run, ends: Counter[str]) -> None:
-    """Add to each category's number of counted relation rows, and link or unlink what that changes."""
+    """Add to each category's number of counted relation rows, and change the links that depend on it."""
     steps = [[node_key("Category", name), step] for name, step in ends.items() if step]
     if not steps:
         return
     run_rows(run, "MATCH (c:Sgp {key: row[0]}) SET c.observed = coalesce(c.observed, 0) + row[1]", steps)
-    relink(run)
-
-
-def relink(run: Run) -> None:
     top = """MATCH (c:Category:Sgp) WHERE c.observed > 0
         RETURN c.name ORDER BY c.observed DESC, c.name LIMIT $most"""
     wanted = {record[0] for record in run(top, most=MOST_CATEGORIES)}
-    linked = {record[0] for record in run("MATCH (c:Category:Sgp) WHERE c.linked = true RETURN c.name")}
-    unlink(run, linked - wanted)
-    run_rows(run, "MATCH (c:Sgp {key: row}) SET c.linked = true", _keys(wanted - linked))
+    stored = read(run)
+    if wanted != set(stored):
+        save(run, stored, links(wanted))
+
+
+def read(run: Run) -> Links:
+    found = run(
+        """MATCH (c:Category:Sgp) WHERE c.linked = true
+        RETURN c.name, [(c)-[e:SIMILAR_TO]->(b:Sgp) | [b.name, e.weight]]"""
+    )
+    return {name: dict(edges) for name, edges in found}
+
+
+def save(run: Run, stored: Links, wanted: Links) -> None:
+    stale = [node_key("Category", name) for name, edges in stored.items() if wanted.get(name) != edges]
+    run_rows(run, "MATCH (c:Sgp {key: row}) REMOVE c.linked", stale)
+    run_rows(run, "MATCH (c:Sgp {key: row})-[e:SIMILAR_TO]->(:Sgp) DELETE e", stale)
     run_rows(
         run,
-        """MATCH (a:Sgp {key: row[0]}) UNWIND row[1] AS edge WITH a, edge MATCH (b:Sgp {key: edge[0]})
-        CREATE (a)-[:SIMILAR_TO {weight: edge[1]}]->(b)""",
+        """MATCH (a:Sgp {key: row[0]}) SET a.linked = true WITH a, row UNWIND row[1] AS edge WITH a, edge
+        MATCH (b:Sgp {key: edge[0]}) CREATE (a)-[:SIMILAR_TO {weight: edge[1]}]->(b)""",
         [
-            [
-                node_key("Category", name),
-                [[node_key("Category", other), weight] for other, weight in edges.items()],
-            ]
-            for name, edges in links(wanted, wanted - linked).items()
+            [node_key("Category", name), [[node_key("Category", b), weight] for b, weight in edges.items()]]
+            for name, edges in wanted.items()
+            if stored.get(name) != edges
         ],
     )
 
 
-def unlink(run: Run, names: Collection[str]) -> None:
-    run_rows(run, "MATCH (c:Sgp {key: row})-[e:SIMILAR_TO]->(:Sgp) DELETE e", _keys(names))
-    run_rows(run, "MATCH (c:Sgp {key: row})<-[e:SIMILAR_TO]-(:Sgp) DELETE e", _keys(names))
-    run_rows(run, "MATCH (c:Sgp {key: row}) REMOVE c.linked", _keys(names))
-
-
-def links(categories: Collection[str], new: Collection[str]) -> dict[str, dict[str, float]]:
-    """The cosine of each pair of similar categories of which one is new, in both directions."""
-    if not new:
+def links(categories: Collection[str]) -> Links:
+    if not categories:
         return {}
     names = sorted(categories)
     vectors = embed_labels(names).astype(float)
     cosines = (vectors @ vectors.T).round(4)
-    is_new = np.array([name in new for name in names])
-    found: dict[str, dict[str, float]] = {}
-    for a, b in np.argwhere((cosines >= LEAST_COSINE) & (is_new[:, None] | is_new)).tolist():
-        if a != b:
-            found.setdefault(names[a], {})[names[b]] = float(cosines[a, b])
-    return found
-
-
-def _keys(names: Collection[str]) -> list[str]:
-    return [node_key("Category", name) for name in names]
+    np.fill_diagonal(cosines, 0)
+    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, :MOST_LINKS].tolist()
+    return {
+        name: {names[other]: float(row[other]) for other in others if row[other] >= LEAST_COSINE}
+        for name, row, others in zip(names, cosines, nearest, strict=True)
+    }
