@@ -15,7 +15,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from sgplatform.errors import InputError
 from sgplatform.models.attributes.head import KIND
-from sgplatform.models.attributes.network import AttributeNetwork, sample_colours
+from sgplatform.models.attributes.colours import colour_features
+from sgplatform.models.attributes.network import AttributeNetwork
 from sgplatform.models.attributes.people import names_a_person
 from sgplatform.models.detectors.cached import CachedDetector
 from sgplatform.models.detectors.settings import DetectorSettings
@@ -26,6 +27,7 @@ from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
 from sgplatform.training.job import Job, fingerprint
 
+_SPECIFIC_WEIGHT = 0.3
 _GENERAL_SHARE = 0.5
 """An attribute seen on this share of the labels, such as a colour, applies to any label."""
 
@@ -85,11 +87,12 @@ def run(job: Job) -> Trained:
         losses = binary_cross_entropy_with_logits(
             network(features, colours, shown), targets, reduction="none"
         )
-        # A person never has a colour here, which must not teach the head that the picture shows none.
-        counted = network.applies[rows] & ((targets[:, -1:] == 0) | seen_on_people)
-        return ((losses[:, :-1] * counted).sum(dim=1) + losses[:, -1]).mean()
+        # General attributes count as far as the labeller was sure of one: naming no colour denies none.
+        general = network.applies[0]
+        sureness = (targets[:, :-1] * general).amax(dim=1, keepdim=True) ** 2
+        weights = network.applies[rows] * torch.where(general, sureness, _SPECIFIC_WEIGHT)
+        return ((losses[:, :-1] * weights).sum(dim=1) + _SPECIFIC_WEIGHT * losses[:, -1]).mean()
 
-    seen_on_people = sum(each.targets[:-1] * each.targets[-1] for each in learned).to(job.device) > 0
     curves = job.fit(network, loss, learned, checked)
     weights = compact_weights(network)
     network.cpu().load_state_dict(weights)
@@ -126,7 +129,7 @@ def _examples(
             targets[owner, names.index(name)] = score
     targets[:, -1] = torch.tensor([names_a_person(label) for label in objects.labels])
     rows = torch.tensor([labels.index(label) + 1 if label in labels else 0 for label in objects.labels])
-    colours = torch.from_numpy(sample_colours(detector.detector.read(scene.image), objects.boxes))
+    colours = colour_features(detector.detector.read(scene.image), objects.boxes)
     return list(map(Example, torch.from_numpy(detector.features(scene)), colours, rows, targets))
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from sgplatform.errors import ModelError
-from sgplatform.models.attributes.network import AttributeNetwork, sample_colours
+from sgplatform.models.attributes.colours import colour_features
+from sgplatform.models.attributes.network import AttributeNetwork
 from sgplatform.models.attributes.people import BODY_PARTS, PEOPLE, POSES, names_a_person
 from sgplatform.models.detectors.base import Detections, Picture
 from sgplatform.models.embeddings import embed_labels
@@ -58,7 +59,7 @@ class AttributeHead:
         if not len(found.objects):
             return np.zeros((0, len(self.names)))
         rows, is_person = map(np.array, zip(*self._kinds_of(found.objects.labels), strict=True))
-        colours = torch.from_numpy(sample_colours(picture, found.objects.boxes))
+        colours = colour_features(picture, found.objects.boxes)
         scores = self._network(found.features, colours, torch.from_numpy(rows)).sigmoid().double().numpy()
         # A label such as "class 0" says nothing, so there the pixels decide.
         is_person |= (rows == 0) & (scores[:, -1] >= _LIKE_A_PERSON)
