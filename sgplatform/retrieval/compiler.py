@@ -17,7 +17,7 @@ from sgplatform.retrieval.scope import Scope
 SCORE_DIGITS = 12
 """Scores are rounded, so that the order of multiplication cannot break a tie."""
 
-_IMAGE_BY_ID = r"WITH 'Image\t' + id AS key MATCH (image:Sgp {key: key})"
+IMAGE_BY_ID = r"WITH 'Image\t' + id AS key MATCH (image:Sgp {key: key})"
 _EXPLANATION = """\
 // sgp find runs this statement on a few images at a time, the most promising first, and stops when no
 // other image can enter the result. Here it starts from every image that could match: the rows are the same.
@@ -35,7 +35,7 @@ class Statement:
     @property
     def for_given_images(self) -> str:
         """Takes `$images`, `$limit` and `$min_score` beside the pattern's parameters."""
-        return f"UNWIND $images AS id\n{_IMAGE_BY_ID}\n{self.body}"
+        return f"UNWIND $images AS id\n{IMAGE_BY_ID}\n{self.body}"
 
     def standalone(self, limit: int | None, min_score: float) -> str:
         """The whole search, with its parameters written out."""
@@ -46,7 +46,7 @@ class Statement:
         return _EXPLANATION + re.sub(r"\$(\w+)", lambda name: _literal(values[name[1]]), text)
 
     def _start(self) -> tuple[str, Sequence[str]]:
-        image = f"WITH DISTINCT seed.image AS id\n{_IMAGE_BY_ID}"
+        image = f"WITH DISTINCT seed.image AS id\n{IMAGE_BY_ID}"
         for subject, predicates, target in self.pattern.required.relations:
             if subject.labels and predicates and target.labels:
                 triples = [
@@ -69,7 +69,7 @@ def compile_pattern(pattern: Pattern, scope: Scope) -> Statement:
     return Statement(pattern, "\n".join(compiler.lines()), compiler.parameters)
 
 
-def _where(conditions: Sequence[str]) -> str:
+def where(conditions: Sequence[str]) -> str:
     return f"\n  WHERE {' AND '.join(conditions)}" if conditions else ""
 
 
@@ -86,7 +86,7 @@ class _Compiler:
 
     def lines(self) -> Iterable[str]:
         if membership := self._scope.membership_conditions():
-            yield f"WITH image MATCH (image)-[member:IN_DATASET]->(dataset){_where(membership)}"
+            yield f"WITH image MATCH (image)-[member:IN_DATASET]->(dataset){where(membership)}"
         yield "WITH DISTINCT image, 1.0 AS score"
         yield from self._bind(None, "score")
         for variable in self._required.variables:
@@ -135,7 +135,7 @@ class _Compiler:
             self._absent(clause) for clause in self._pattern.exclusions if is_due(clause.variables)
         ]:
             kept = ["image", *self._bound.values(), *self._groups, *dict.fromkeys(["score", score])]
-            yield f"WITH {', '.join(kept)}{_where(absent)}"
+            yield f"WITH {', '.join(kept)}{where(absent)}"
 
     def _count(self, variable: Variable) -> Iterable[str]:
         """Of the things that could stand for the variable, take the best."""
@@ -187,7 +187,7 @@ class _Compiler:
             if not any(fact in other for other in (*among.relations, *among.attributes)):
                 conditions += self._scope.version_conditions(node)
         conditions += self._scope.layer_conditions(node)
-        return f"MATCH (image)-[:CONTAINS]->({node}){path}{_where(conditions)}", f"{row}.score"
+        return f"MATCH (image)-[:CONTAINS]->({node}){path}{where(conditions)}", f"{row}.score"
 
     def _thing(self, node: str, variable: Variable, bound: dict[Variable, str]) -> list[str]:
         if variable in bound:

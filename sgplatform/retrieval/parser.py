@@ -63,18 +63,15 @@ class _Parser:
             raise self._error(
                 f"this can be read in two ways, so use quotes: {choices}", tokens[0], tokens[-1]
             )
-        reading = readings[0]
-        for phrase in reading:
+        for phrase in readings[0]:
             if phrase.role and phrase.names == () and not (self._widen and self._names(phrase)):
-                words = [phrase.text, *phrase.text.split()]
-                for role in ROLES:
-                    if (
-                        any(self._vocabulary.inflections(role, word) for word in words)
-                        and role != phrase.role
-                    ):
-                        raise self._error(f"{self._unknown(phrase.role, phrase.text)} ({shape})", phrase)
+                if all(self._is_known(word) for word in phrase.text.split()) and cost.unknown_words > 1:
+                    raise self._error(shape, tokens[0], tokens[-1])
                 raise self._error(self._unknown(phrase.role, phrase.text), phrase)
-        return reading
+        return readings[0]
+
+    def _is_known(self, word: str) -> bool:
+        return any(self._vocabulary.inflections(role, word) for role in ROLES)
 
     def _unknown(self, role: Role, text: str) -> str:
         if nearest := self._vocabulary.nearest(role, text):

@@ -1,7 +1,7 @@
 """Exact top-k search that stops early: a row is given out once no unchecked image can rank before it."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from sgplatform.retrieval.candidates import LAST, Candidates, IndexedCandidates, Rank
@@ -11,20 +11,43 @@ from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.scope import Scope
 from sgplatform.retrieval.terms import needs_of
 
-MOST_IMAGES_A_QUERY = 500
+Row = dict[str, Any]
+Check = Callable[[list[str], int], Iterable[Row]]
+"""The rows of those images that match, with `image` and `score`. It may keep to the given number of best."""
+
+_FEW_ROWS, _MOST_IMAGES_A_QUERY = 30, 500
 
 
 def ranked_rows(
     pattern: Pattern, scope: Scope, reader: Reader, limit: int | None, min_score: float
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Row]:
     """The rows of the compiled statement over the whole store, in order."""
-    statement, candidates = compile_pattern(pattern, scope), _candidates(pattern, scope, reader)
+    statement = compile_pattern(pattern, scope)
+
+    def check(images: list[str], best: int) -> list[Row]:
+        parameters = {**statement.parameters, "images": images, "limit": best, "min_score": min_score}
+        return reader.rows(statement.for_given_images, parameters)
+
+    return best_first(_candidates(pattern, scope, reader), check, limit, min_score)
+
+
+def _candidates(pattern: Pattern, scope: Scope, reader: Reader) -> Candidates:
+    if few := scope.few_images(reader):
+        return Candidates(few)
+    if not pattern.clauses:
+        return Candidates(reader.value("MATCH (image:Image:Sgp) RETURN collect(image.id)"))
+    needs = needs_of(pattern.required, scope, reader)
+    return IndexedCandidates(needs, scope, reader) if all(need.counts for need in needs) else Candidates()
+
+
+def best_first(
+    candidates: Candidates, check: Check, limit: int | None, min_score: float = 0
+) -> Iterator[Row]:
     too_low: Rank = (-min_score, "\U0010ffff")
-    found: list[tuple[Rank, dict[str, Any]]] = []
+    found: list[tuple[Rank, Row]] = []
     checked: set[str] = set()
-    given = matched = 0
+    heap, given, matched, rounds = candidates.heap, 0, 0, 0
     while True:
-        heap = candidates.heap
         unchecked = min(heap[0] if heap else LAST, candidates.frontier)
         while found and found[0][0] < unchecked:
             yield heapq.heappop(found)[1]
@@ -32,30 +55,23 @@ def ranked_rows(
                 return
         if unchecked > too_low:
             return
-        wanted = limit - given if limit else MOST_IMAGES_A_QUERY
-        enough = heapq.nsmallest(wanted, found)[-1][0] if limit and len(found) >= wanted else too_low
+        missing = limit - given if limit else _MOST_IMAGES_A_QUERY
+        enough = heapq.nsmallest(missing, found)[-1][0] if limit and len(found) >= missing else too_low
+        # The first rows of a long result come as quickly as a short result.
+        wanted = min(missing, _FEW_ROWS + given)
         if unchecked == candidates.frontier:
             candidates.read_more(wanted, enough)
             continue
-        # As many as should yield the missing rows, at the rate of matches so far.
-        size = min(int((wanted + 2) * (len(checked) + 8) / (matched + 8)), MOST_IMAGES_A_QUERY)
+        # As many as should yield them, at the rate of matches so far, and more each time that they did not.
+        size = min(
+            int((wanted + 2) * (len(checked) + 8) / (matched + 8)) + 4 * rounds**2, _MOST_IMAGES_A_QUERY
+        )
         images: list[str] = []
-        while heap and heap[0] <= min(enough, candidates.frontier) and len(images) < size:
+        while heap and heap[0] <= enough and len(images) < size:
             if (image := heapq.heappop(heap)[1]) not in checked:
                 checked.add(image)
                 images.append(image)
-        if images:
-            parameters = {**statement.parameters, "images": images, "limit": wanted, "min_score": min_score}
-            for row in reader.rows(statement.for_given_images, parameters):
-                heapq.heappush(found, ((-row["score"], row["image"]), row))
-                matched += 1
-
-
-def _candidates(pattern: Pattern, scope: Scope, reader: Reader) -> Candidates:
-    few = scope.few_images(reader)
-    if few is not None:
-        return Candidates(few)
-    if not pattern.clauses:
-        return Candidates(reader.value("MATCH (image:Image:Sgp) RETURN collect(image.id)"))
-    needs = needs_of(pattern.required, scope, reader)
-    return IndexedCandidates(needs, scope, reader) if all(need.counts for need in needs) else Candidates()
+        rounds += 1
+        for row in check(images, missing) if images else ():
+            heapq.heappush(found, ((-row["score"], row["image"]), row))
+            matched += 1

@@ -62,7 +62,8 @@ class Cost(NamedTuple):
 
 Reading = tuple[Phrase, ...]
 
-# A clause is: [count] attribute* object [predicate [count] attribute* object]. Each state lists what may follow.
+# A clause is: [count] attribute* object [predicate [count] attribute* object].
+# Each state lists what may follow it.
 _GRAMMAR: dict[str, tuple[tuple[Role | None, str], ...]] = {
     "start": ((None, "subject"), ("object", "has subject"), ("attribute", "subject")),
     "subject": (("object", "has subject"), ("attribute", "subject")),

@@ -10,6 +10,7 @@ from sgplatform.store.schema import node_key
 
 PREDICTED = "predicted"
 """The `source` that stands for every model."""
+_PATHS_TO_ROWS = ("()-[row:RELATES]->()", "(row)", "()-[row:HAS_ATTRIBUTE]->()")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,22 @@ class Scope:
         """Cypher about `(image)-[member:IN_DATASET]->(dataset)`."""
         conditions = {"dataset.name = $dataset": self.dataset, "member.split = $split": self.split}
         return [condition for condition, wanted in conditions.items() if wanted]
+
+    def check_source(self, reader: Reader) -> None:
+        """A misspelt model version is an error, not an empty result."""
+        if not self.version_conditions("row"):
+            return
+        paths = [f"MATCH (:Image:Sgp)-[:CONTAINS]->{path}" for path in _PATHS_TO_ROWS]
+        if not any(
+            reader.rows(f"{path} WHERE row.source = $source RETURN 1 LIMIT 1", self.parameters)
+            for path in paths
+        ):
+            stored = {
+                one for path in paths for one in reader.value(f"{path} RETURN collect(DISTINCT row.source)")
+            }
+            raise NotFoundError(
+                f"no source {self.source}; the store has: {', '.join(sorted(stored)) or 'none'}"
+            )
 
     def few_images(self, reader: Reader) -> list[str] | None:
         """The images of the dataset and split, if they are so few that it pays to check them all."""

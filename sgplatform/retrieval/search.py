@@ -61,10 +61,11 @@ def find(
     """
     check_limits(limit, min_score)
     reader, scope = Reader(store, timeout), Scope.of(dataset, split, source)
+    scope.check_source(reader)
     if fuzzy:
         from sgplatform.retrieval.fuzzy import fuzzy_rows, relaxations
 
-        tiers = relaxations(pattern, _vocabulary(reader))
+        tiers = relaxations(pattern, stored_vocabulary(reader))
         return (_match(*found) for found in fuzzy_rows(tiers, scope, reader, limit, min_score))
     parsed = _parse(pattern, reader)
     return (_match(row, parsed, "exact") for row in ranked_rows(parsed, scope, reader, limit, min_score))
@@ -113,10 +114,10 @@ def _parse(text: str, reader: Reader) -> Pattern:
         return parse(text, Vocabulary(own_words))
     except PatternError:
         pass
-    return parse(text, _vocabulary(reader))
+    return parse(text, stored_vocabulary(reader))
 
 
-def _vocabulary(reader: Reader) -> Vocabulary:
+def stored_vocabulary(reader: Reader) -> Vocabulary:
     return Vocabulary(
         {
             role: reader.value(f"MATCH (n:{label}:Sgp) RETURN collect(n.name)")

@@ -1,0 +1,227 @@
+"""`similar`: the scenes whose graphs are most like one scene's. Exact, and it stops early like `find`."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sgplatform.errors import InputError, NotFoundError
+from sgplatform.names import HUMAN
+from sgplatform.retrieval.candidates import LAST, Candidates, Rank
+from sgplatform.retrieval.compiler import IMAGE_BY_ID, where
+from sgplatform.retrieval.likeness import Fact, Likeness, facts_of
+from sgplatform.retrieval.ranking import best_first
+from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
+from sgplatform.retrieval.scope import PREDICTED, Scope
+from sgplatform.retrieval.search import Match, MatchedObject, check_limits
+from sgplatform.retrieval.terms import Wanted, in_view, term_counts
+from sgplatform.scene import SceneGraph, layers
+from sgplatform.store import Store, search_keys
+
+LEAST_COSINE = 0.6
+_PEERS = tuple(str(number + 1) for number in range(search_keys.MOST_PEERS))
+
+
+@dataclass(frozen=True)
+class SimilarScene(Match):
+    shared: tuple[str, ...] = ()
+    """The facts that it shares with the query, the weightiest first."""
+
+
+def similar(
+    store: Store,
+    image: str | Path | SceneGraph,
+    *,
+    dataset: str | None = None,
+    split: str | None = None,
+    source: str | None = None,
+    limit: int | None = 20,
+    layout: bool = False,
+    include_self: bool = False,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Iterator[SimilarScene]:
+    """Stream the scenes that share anything with `image`, most alike first. The filters apply to them.
+
+    `image` is a scene, a stored image's id, name or file, or a new file, which is not stored.
+    With `layout`, it also counts where in the picture the objects are.
+    """
+    check_limits(limit)
+    reader, scope = Reader(store, timeout), Scope.of(dataset, split, source)
+    scope.check_source(reader)
+    few = scope.few_images(reader)
+    query = layers.merged(image if isinstance(image, SceneGraph) else _scene_of(store, image, scope.dataset))
+    if not len(query.objects):
+        raise InputError(f"{query.image.name} has no objects to compare")
+    likeness, stored = _likeness(query, scope, reader, layout)
+    candidates = Candidates(few) if few else _LabelCandidates(likeness, stored, scope, reader)
+    check = partial(
+        _scored, likeness=likeness, scope=scope, reader=reader, skip=None if include_self else query.id
+    )
+    return (row["scene"] for row in best_first(candidates, check, limit))
+
+
+def _scene_of(store: Store, image: str | Path, dataset: str | None) -> SceneGraph:
+    try:
+        try:
+            scene = store.scene(image, dataset)
+        except NotFoundError:
+            scene = store.scene(image)  # the query need not be in the dataset that is searched
+        if not (Path(image).is_file() and _is_another_file(Path(image), scene)):
+            return scene
+    except NotFoundError:
+        if not Path(image).is_file():
+            raise
+    from sgplatform.ingest import Pipeline
+
+    return Pipeline(store=store).scene(image)
+
+
+def _is_another_file(path: Path, scene: SceneGraph) -> bool:
+    """A new or edited file may have the name of a stored one."""
+    from sgplatform.images.reading import file_digest
+
+    return scene.image.digest not in (None, file_digest(path))
+
+
+def _likeness(
+    query: SceneGraph, scope: Scope, reader: Reader, layout: bool
+) -> tuple[Likeness, Counter[Fact]]:
+    facts = facts_of(query, {})
+    stored = _stored_counts(list(facts), scope, reader)
+    renamed = _stored_synonyms(
+        [fact[0] for fact in facts if len(fact) == 1 and not stored[fact]], scope, reader
+    )
+    if renamed:
+        facts = facts_of(query, renamed)
+        stored = _stored_counts(list(facts), scope, reader)
+    places = None
+    if layout:
+        labels = np.array([renamed.get(label, label) for label in query.objects.labels])
+        boxes = query.objects.boxes / ([query.image.width, query.image.height] * 2)
+        places = {label: boxes[labels == label] for label in labels.tolist()}
+    images = sum(reader.value("MATCH (dataset:Dataset:Sgp) RETURN collect(dataset.count)"))
+    return Likeness.of(facts, stored, images, places), stored
+
+
+def _stored_counts(facts: list[Fact], scope: Scope, reader: Reader) -> Counter[Fact]:
+    wanted: list[Wanted] = [
+        ("object", fact, ("",), _PEERS)
+        if len(fact) == 1
+        else ("attribute" if len(fact) == 2 else "triple", fact[:1], fact[1:2], fact[2:] or ("",))
+        for fact in facts
+    ]
+    found = zip(facts, term_counts(wanted, reader), strict=True)
+    return Counter({fact: sum(in_view(counts, scope).values()) for fact, counts in found})
+
+
+def _stored_synonyms(labels: list[str], scope: Scope, reader: Reader) -> dict[str, str]:
+    """People and detectors name things differently: one's "sofa" is the other's "couch"."""
+    if not labels:
+        return {}
+    from sgplatform.models.embeddings import embed_labels
+
+    (counts,) = term_counts([("object", None, ("",), _PEERS)], reader)
+    if not (known := sorted({term.subject for term, _ in in_view(counts, scope)})):
+        return {}
+    cosines = embed_labels(labels) @ embed_labels(known).T
+    return {
+        label: known[row.argmax()]
+        for label, row in zip(labels, cosines, strict=True)
+        if row.max() >= LEAST_COSINE
+    }
+
+
+class _LabelCandidates(Candidates):
+    """Reads the images of one label at a time. An image with none of those read has no fact about them."""
+
+    def __init__(self, likeness: Likeness, stored: Counter[Fact], scope: Scope, reader: Reader) -> None:
+        super().__init__()
+        self._likeness, self._scope, self._reader, self._stored = likeness, scope, reader, stored
+        self._unread = {fact: sum(weights) for fact, weights in likeness.weights.items() if stored[fact]}
+        self._tokens = [(fact, search_keys.token(*fact)) for fact in self._unread]
+        self._seen: set[str] = set()
+
+    @property
+    def frontier(self) -> Rank:
+        return (-min(sum(self._unread.values()) + search_keys.SLACK, 1), "") if self._unread else LAST
+
+    def read_more(self, wanted: int, enough: Rank) -> None:
+        def rows_for_weight(label: Fact) -> float:
+            return self._stored[label] / (
+                sum(w for fact, w in self._unread.items() if label[0] in fact[::2]) or 1e-9
+            )
+
+        (label,) = min((fact for fact in self._unread if len(fact) == 1), key=rows_for_weight)
+        conditions = ["row.cell IS NOT NULL", *self._scope.layer_conditions("row")]
+        rows = self._reader.value(
+            f"MATCH (row:Object) WHERE row.label = $label WITH row{where(conditions)} "
+            "RETURN collect(coalesce(row.context, '') + ' ' + row.image)",
+            {"label": label, **self._scope.parameters},
+        )
+        unread_bound = -self.frontier[0]
+        for context, image in (row.split(" ", 1) for row in rows):
+            if image not in self._seen:
+                self._seen.add(image)
+                self.heap.append((-min(self._bound(context) if context else 1, unread_bound), image))
+        heapq.heapify(self.heap)
+        self._unread = {fact: weight for fact, weight in self._unread.items() if label not in fact[::2]}
+
+    def _bound(self, context: str) -> float:
+        counts = {fact: context.count(token) for fact, token in self._tokens if token in context}
+        # Human rows may be another dataset's or repeat each other, so they say less about the scene's size.
+        size, marks = 0, context[2::3]
+        if self._scope.source in (None, PREDICTED):
+            size = len(marks) - marks.count(search_keys.HUMAN_MARK)
+        if not size and self._scope.sees_human and not self._scope.dataset:
+            size = len(
+                {context[3 * n : 3 * n + 2] for n, mark in enumerate(marks) if mark == search_keys.HUMAN_MARK}
+            )
+        return self._likeness.bound(counts, size) + search_keys.SLACK
+
+
+def _scored(
+    images: Sequence[str], _wanted: int, *, likeness: Likeness, scope: Scope, reader: Reader, skip: str | None
+) -> Iterator[dict[str, Any]]:
+    def rows(path: str, row: str, values: str) -> str:
+        conditions = scope.layer_conditions("o") + scope.version_conditions(row)
+        return f"[(image)-[:CONTAINS]->(o){path}{where(conditions)} | [{row}.source, o.thing, o.label, {values}]]"
+
+    member = scope.membership_conditions()
+    found = reader.rows(
+        f"""UNWIND $images AS id {IMAGE_BY_ID}
+        {f"MATCH (image)-[member:IN_DATASET]->(dataset){where(member)} WITH DISTINCT image" if member else ""}
+        RETURN image.id AS id, image.name AS name, image.width AS width, image.height AS height,
+        {rows("", "o", "o.score, o.id, o.x1, o.y1, o.x2, o.y2")} AS objects,
+        {rows("-[r:RELATES]->(t)", "r", "r.predicate, t.label, t.thing")} AS relations,
+        {rows("-[h:HAS_ATTRIBUTE]->(a)", "h", "a.name")} AS attributes""",
+        {"images": [image for image in images if image != skip], **scope.parameters},
+    )
+    for row in found:
+        if scene := _compared(row, likeness):
+            yield {"image": scene.image, "score": scene.score, "scene": scene}
+
+
+def _compared(row: Mapping[str, Any], likeness: Likeness) -> SimilarScene | None:
+    stated = [(source, thing, (label,)) for source, thing, label, *_ in row["objects"]]
+    stated += [(source, (thing, end), tuple(triple)) for source, thing, *triple, end in row["relations"]]
+    stated += [(source, thing, tuple(pair)) for source, thing, *pair in row["attributes"]]
+    # What people have labelled counts once, however many datasets and models say it too.
+    once = Counter({one[1:] for one in stated if one[0] == HUMAN}) | Counter(
+        one[1:] for one in stated if one[0] != HUMAN
+    )
+    facts = Counter(fact for _, fact in once.elements())
+    things, places, size = {}, defaultdict(list), (row["width"], row["height"]) * 2
+    for source, thing, label, score, identifier, *box in sorted(row["objects"], key=lambda one: one[3:5]):
+        if (label,) in likeness.weights:
+            things[thing] = MatchedObject(label, identifier, label, score, tuple(box), source)
+            places[label].append([corner / side for corner, side in zip(box, size, strict=True)])
+    if not (score := likeness.score(facts, places)):
+        return None
+    shared = sorted(facts.keys() & likeness.weights, key=lambda fact: (-likeness.weights[fact][0], fact))
+    words = tuple(" ".join(fact[::-1] if len(fact) == 2 else fact) for fact in shared)
+    return SimilarScene(row["id"], row["name"], score, tuple(things.values()), shared=words)
