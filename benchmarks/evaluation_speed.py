@@ -21,8 +21,9 @@ import numpy as np
 from sgbench import file as sgbench
 from sgbench.pred import parse_pred
 
-from sgplatform.evaluation.files import listed, read_predictions
-from sgplatform.evaluation.metrics import Protocol, Tally
+from sgplatform.evaluation.files import read_predictions
+from sgplatform.evaluation.listed import score_predictions
+from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import predict
 from sgplatform.formats import read_scenes, write_scenes
 from sgplatform.priors.arrays import rows_of
@@ -94,9 +95,7 @@ def main(vrd: Path) -> None:
     rows, parsed = [sgbench_truth(truth, model) for truth in truths], parse_pred({"images": images})
 
     def ours(answers: Sequence[SceneGraph]) -> float:
-        tally = Tally(Protocol("sgdet"), statistics)
-        tally.add(truths, listed(Protocol("sgdet"), answers, truths))
-        return tally.result().figures["R@50"]
+        return score_predictions(answers, truths, Protocol("sgdet"), statistics).figures["R@50"]
 
     def theirs() -> float:
         each = [

@@ -12,13 +12,12 @@ from sgplatform.evaluation.tasks import MOTIFS_TASKS, TASKS
 if TYPE_CHECKING:
     from sgplatform.evaluation.splits import Evaluation
 
+_POSITIVE: click.ParamType = click.IntRange(1)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def _limits(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[int]:
-    return [
-        click.IntRange(1).convert(part, parameter, context) for value in values for part in value.split(",")
-    ]
+    return [_POSITIVE(part, parameter, context) for value in values for part in value.split(",")]
 
 
 @click.command()
@@ -50,7 +49,7 @@ def _limits(context: click.Context, parameter: click.Parameter, values: tuple[st
 )
 @click.option(
     "--k",
-    type=click.IntRange(1),
+    type=_POSITIVE,
     default=1,
     show_default=True,
     help="VRD tasks: the predicates that a pair may have. Motifs tasks: one more K of R@K.",

@@ -1,3 +1,4 @@
+from .listed import score_predictions as score_predictions
 from .metrics import Protocol as Protocol
 from .metrics import Recall as Recall
 from .scoring import score_model as score_model

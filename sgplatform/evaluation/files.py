@@ -5,15 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-
 from sgplatform.errors import InputError
-from sgplatform.evaluation.matching import MIN_IOU
-from sgplatform.evaluation.metrics import Protocol
-from sgplatform.evaluation.ranking import ScoredTriples
 from sgplatform.formats import read_scenes
 from sgplatform.images.reading import SUFFIXES
-from sgplatform.scene import Objects, Relations, SceneGraph, frames, geometry
+from sgplatform.names import normalise
+from sgplatform.scene import SceneGraph, frames
 from sgplatform.scene.layers import predicted_layer, without_rows
 
 _FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco"}
@@ -62,7 +58,8 @@ def _by_truth(
             rows[key].append(row)
     claims: dict[int, list[tuple[int, SceneGraph]]] = defaultdict(list)
     for scene in scenes:
-        if key := next((key for key in _keys(scene) if key in rows), None):
+        if known := [key for key in _keys(scene) if key in rows]:
+            key = known[0]
             if len(rows[key]) > 1:
                 raise InputError(f"{path}: {scene.image.name} could be any of {len(rows[key])} images")
             claims[rows[key][0]].append((key[0], scene))
@@ -80,7 +77,7 @@ def _by_truth(
 
 def bare_name(name: str) -> str:
     """Without what differs between copies of an image: its suffix, letter case and kind of slash."""
-    path = PurePosixPath(name.replace("\\", "/").casefold())
+    path = PurePosixPath(normalise(name).replace("\\", "/"))
     return str(path.with_suffix("") if path.suffix in SUFFIXES else path)
 
 
@@ -98,48 +95,3 @@ def _in_frame(scene: SceneGraph, truth: SceneGraph, path: Path) -> SceneGraph:
     if (theirs.width, theirs.height, ours.orientation) != (ours.width, ours.height, 1):
         scene = frames.onto_pixels(scene, ours)
     return replace(scene, image=ours, predicted_by=scene.predicted_by or f"file:{path.name}")
-
-
-def listed(
-    protocol: Protocol, scenes: Sequence[SceneGraph], truths: Sequence[SceneGraph]
-) -> list[ScoredTriples]:
-    """The scenes' relations, to be ranked by their scores. In `predicate`, only those on the given pairs."""
-    if protocol.task != "predicate":
-        return [_triples(scene.objects, scene.relations) for scene in scenes]
-    answers = list(zip(map(_on_given_pairs, scenes, truths), truths, strict=True))
-    if protocol.k == 1 and all(
-        _rows_by_pair(mine) == _rows_by_pair(truth.relations) for mine, truth in answers if len(mine)
-    ):
-        rows = [(mine[np.repeat(np.arange(len(mine)), mine.counts)], truth) for mine, truth in answers]
-        return [_triples(truth.objects, mine, per_row=True) for mine, truth in rows]
-    return [_triples(truth.objects, _distinct(mine)) for mine, truth in answers]
-
-
-def _triples(objects: Objects, relations: Relations, *, per_row: bool = False) -> ScoredTriples:
-    return ScoredTriples(objects, relations.pairs, relations.predicates, relations.scores, per_row)
-
-
-def _on_given_pairs(scene: SceneGraph, truth: SceneGraph) -> Relations:
-    objects, relations = scene.objects, scene.relations
-    if not (len(relations) and len(truth.relations)):
-        return Relations()
-    overlap = geometry.iou(objects.boxes[:, None], truth.objects.boxes[None])
-    overlap *= np.array(objects.labels)[:, None] == np.array(truth.objects.labels)[None]
-    own_row_first = 1e-9 * np.eye(*overlap.shape)  # annotations may hold one box twice
-    pairs = np.where(overlap.max(axis=1) >= MIN_IOU, (overlap + own_row_first).argmax(axis=1), -1)[
-        relations.pairs
-    ]
-    return relations.replace(pairs=pairs)[
-        (pairs[:, None] == truth.relations.pairs[None]).all(axis=2).any(axis=1)
-    ]
-
-
-def _rows_by_pair(relations: Relations) -> list[list[int]]:
-    return sorted(relations.pairs.repeat(relations.counts, axis=0).tolist())
-
-
-def _distinct(relations: Relations) -> Relations:
-    """Each triple once, with its best score."""
-    triples = list(zip(*relations.pairs.T.tolist(), relations.predicates, strict=True))
-    best = {triples[row]: row for row in np.argsort(-relations.scores, kind="stable")[::-1].tolist()}
-    return relations[sorted(best.values())]

@@ -31,7 +31,9 @@ def read_mat(path: Path, vocabulary: Path | None = None) -> Iterator[SceneGraph]
     def needed(name: str) -> Path:
         if found := next((folder / name for folder in folders if (folder / name).is_file()), None):
             return found
-        raise InputError(f"{path}: needs {name}; put it in the same folder, or name its folder as vocabulary")
+        raise InputError(
+            f"{path}: needs {name}; put it in the same folder, or give its folder with --vocabulary"
+        )
 
     order = _variables(needed("imagePath.mat")).get("imagePath", np.empty(0))
     names = [str(cell.item()) for cell in order.ravel()]

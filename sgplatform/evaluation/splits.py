@@ -1,17 +1,17 @@
 """Scores a model, a file or the stored predictions against a stored split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sgplatform.errors import InputError
 from sgplatform.evaluation import sources
-from sgplatform.evaluation.files import listed, read_predictions
-from sgplatform.evaluation.metrics import Protocol, Recall, Tally
+from sgplatform.evaluation.files import read_predictions
+from sgplatform.evaluation.listed import score_predictions
+from sgplatform.evaluation.metrics import Protocol, Recall
 from sgplatform.evaluation.scoring import score_model
 from sgplatform.evaluation.tasks import DETECTION_TASKS
-from sgplatform.models.folder import Seen
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.priors.model import PriorModel
 from sgplatform.priors.prior import Prior
@@ -87,81 +87,70 @@ def evaluate(
         raise InputError(f"boxes are for running a model on one of the tasks {', '.join(DETECTION_TASKS)}")
     if classifier and not (runs_model and task == "sgcls"):
         raise InputError("a classifier is for running a model on the task sgcls")
-    files = {"predictions": predictions, "boxes": boxes, "classifier": classifier}
-    settings = {
-        "dataset": dataset,
-        "split": split,
-        **vars(protocol),
-        "stored": stored,
-        "allow_seen": allow_seen,
-    }
+    given = {"predictions": predictions, "stored": stored, "boxes": boxes, "classifier": classifier}
+    settings = {name: str(value) for name, value in given.items() if value}
 
-    with store.catalog.run(
-        "eval", settings | {name: str(file) for name, file in files.items() if file}
-    ) as run:
-        scenes = list(store.scenes(dataset, split))
-        if not scenes:
-            splits = ", ".join(row["split"] or "(no split)" for row in store.stats(dataset))
-            raise InputError(f"dataset {dataset} has no split {split}; it has: {splits}")
-        labelled = list(map(human_layer, scenes))
-        wanted = [row for row, truth in enumerate(labelled) if len(truth.relations)]
-        if not wanted:
-            raise InputError(f"the {split} split of {dataset} has no human relations to score against")
-        truths, statistics = [labelled[row] for row in wanted], _statistics_without(store, labelled)
-
-        answers: Sequence[SceneGraph] = truths
-        if file := predictions or boxes:
-            in_file = read_predictions(file, labelled, vocabulary)
-            answers = [in_file[row] for row in wanted]
-        elif stored or task in DETECTION_TASKS:
-            answers = [predicted_layer(scenes[row]) for row in wanted]
-        answered = sum(bool(scene.predicted_by) for scene in answers)
-
+    with store.catalog.run("eval", {"dataset": dataset, "split": split, **vars(protocol), **settings}) as run:
+        truths, answers, statistics = _read_split(store, dataset, split, predictions or boxes, vocabulary)
+        unanswered = sum(not scene.predicted_by for scene in answers)
         if runs_model:
             scorer = sources.relation_model(store, model, statistics, device)
-            namer = (
-                sources.object_classifier(store, classifier, truths[0].dataset, device)
-                if task == "sgcls"
-                else None
-            )
-            seen: Mapping[str, Seen] = {
-                **scorer.seen_by_score(),
-                **(namer.card.learned_from if namer else {}),
-            }
-            run.model = version = scorer.version
+            version, seen, namer = scorer.version, scorer.seen_by_score(), None
+            if task == "sgcls":
+                namer = sources.object_classifier(store, classifier, truths[0].dataset, device)
+                seen |= namer.card.learned_from
             trained_on = sources.count_seen(version, seen, truths, allow=allow_seen)
             if namer:
                 answers = sources.each(namer.classify, truths, "Classifying", progress=progress)
-            elif task in DETECTION_TASKS and not boxes and answered < len(truths):
+            elif task not in DETECTION_TASKS:
+                answers = truths
+            elif unanswered and not boxes:
                 answers = sources.detect(truths, device, progress=progress)
             statistics = statistics or getattr(scorer, "statistics", {})
             recall = score_model(scorer, truths, protocol, statistics, answers, progress=progress)
         else:
-            if stored and not answered:
+            if stored and unanswered == len(truths):
                 raise InputError(f"the {split} split of {dataset} has no stored predictions; run sgp ingest")
-            names = sorted({source for scene in answers for source in scene.relations.sources})
-            run.model = version = "+".join(names) or (
-                f"file:{Path(predictions).name}" if predictions else "stored"
-            )
-            trained_on = sources.count_seen(version, sources.seen_by(store, names), truths, allow=allow_seen)
-            tally = Tally(protocol, statistics)
-            tally.add(truths, listed(protocol, answers, truths))
-            recall = tally.result()
+            makers = sorted({source for scene in answers for source in scene.relations.sources})
+            version = "+".join(makers) or Path(predictions or "stored").name
+            trained_on = sources.count_seen(version, sources.seen_by(store, makers), truths, allow=allow_seen)
+            recall = score_predictions(answers, truths, protocol, statistics)
 
         objects = truths if task in ("predicate", "predcls") else answers
         result = Evaluation(
-            truths[0].dataset,
-            truths[0].split or split,
-            protocol,
-            version,
-            "+".join(sorted({source for scene in objects for source in scene.objects.sources})),
-            recall,
-            _baseline(truths, objects, protocol, statistics),
-            len(truths) - answered if file or stored else 0,
-            trained_on,
+            dataset=truths[0].dataset,
+            split=truths[0].split or split,
+            protocol=protocol,
+            model=version,
+            boxes="+".join(sorted({source for scene in objects for source in scene.objects.sources})),
+            recall=recall,
+            baseline=_baseline(truths, objects, protocol, statistics),
+            unanswered=unanswered if boxes or not runs_model else 0,
+            trained_on=trained_on,
         )
+        run.model = version
         run.results.update(result.as_dict(per_predicate=True))
     return result
+
+
+def _read_split(
+    store: "Store", dataset: str, split: str, file: str | Path | None, vocabulary: str | Path | None
+) -> tuple[list[SceneGraph], list[SceneGraph], Statistics]:
+    """The scenes with a relation to find, the file's or else the stored predictions, and the statistics."""
+    scenes = list(store.scenes(dataset, split))
+    if not scenes:
+        splits = ", ".join(row["split"] or "(no split)" for row in store.stats(dataset))
+        raise InputError(f"dataset {dataset} has no split {split}; it has: {splits}")
+    truths = list(map(human_layer, scenes))
+    wanted = [row for row, truth in enumerate(truths) if len(truth.relations)]
+    if not wanted:
+        raise InputError(f"the {split} split of {dataset} has no human relations to score against")
+    answers = read_predictions(file, truths, vocabulary) if file else list(map(predicted_layer, scenes))
+    return (
+        [truths[row] for row in wanted],
+        [answers[row] for row in wanted],
+        _statistics_without(store, truths),
+    )
 
 
 def _statistics_without(store: "Store", truths: Sequence[SceneGraph]) -> Statistics:

@@ -71,11 +71,11 @@ class Backbone:
             )
             boxes = scene.objects.boxes
             corners = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).tolist()
-            fresh = {}
+            fresh: dict[str, Vectors] = {}
             for start in range(0, len(missing), _CROPS_A_BATCH):
                 rows = missing[start : start + _CROPS_A_BATCH]
                 crops = [picture.crop(corners[row]).resize(size, Image.Resampling.BILINEAR) for row in rows]
-                vectors = self._levels(np.stack(crops), device)[-1].float().mean(dim=(2, 3)).cpu().numpy()
+                vectors = self._levels(np.array(crops), device)[-1].float().mean(dim=(2, 3)).cpu().numpy()
                 fresh |= {keys[row]: vector for row, vector in zip(rows, vectors, strict=True)}
             self._kept.put(fresh)
             kept |= fresh

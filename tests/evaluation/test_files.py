@@ -84,6 +84,11 @@ def test_boxes_land_in_the_frame_of_the_truth(tmp_path, size, box):
     assert second.predicted_by is None
 
 
+def test_a_name_matches_in_either_unicode_form(tmp_path):
+    truth = SceneGraph(ImageInfo("f\u00fcr.jpg", 200, 100))
+    assert read_predictions(jsonl(tmp_path, {"image": "fu\u0308r.jpg", "objects": [MAN]}), [truth])[0].objects
+
+
 def test_an_exact_name_wins_over_a_like_one(tmp_path):
     records = ({"image": name, "objects": [MAN | {"label": name}]} for name in ("train/b.jpg", "b.jpg"))
     assert read_predictions(jsonl(tmp_path, *records), TRUTHS)[1].objects.labels == ("b.jpg",)

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from sgplatform.errors import InputError
-from sgplatform.evaluation.files import listed
+from sgplatform.evaluation.listed import score_predictions
 from sgplatform.evaluation.metrics import Protocol, Tally
 from sgplatform.evaluation.ranking import ScoredPairs, ScoredTriples
 from sgplatform.evaluation.scoring import given_pairs, score_model, score_pairs
@@ -28,9 +28,7 @@ def scene(*rows, objects=THINGS):
 
 
 def scored(task, truths, answers, **protocol):
-    tally = Tally(Protocol(task, **protocol))
-    tally.add(truths, listed(Protocol(task, **protocol), answers, truths))
-    return tally.result()
+    return score_predictions(answers, truths, Protocol(task, **protocol))
 
 
 def near_misses(truth, random):
@@ -112,6 +110,12 @@ def test_a_file_with_one_answer_for_each_truth_row_is_taken_as_it_is():
     assert scored("predicate", truths, truths).hits["R@50"] == 3
     two_a_pair = [truths[0], scene((0, "wear", 2), (0, "on", 2))]
     assert scored("predicate", truths, two_a_pair).hits["R@50"] == 2
+
+
+def test_detected_boxes_do_not_pass_for_given_ones():
+    detected = scene((0, "ride", 1), objects=THINGS.replace(boxes=THINGS.boxes + 1))
+    with pytest.raises(InputError, match="the task for detected boxes is sgdet"):
+        scored("predcls", [scene((0, "ride", 1))], [detected])
 
 
 def test_k_above_100_is_not_cut():

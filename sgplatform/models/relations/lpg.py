@@ -176,7 +176,7 @@ class Network(RelationNetwork):
                 )
             attributes = self._predicted.scores(scene)
         else:
-            attributes, given = np.zeros((len(objects), len(self._attributes))), scene.attributes
+            attributes, given = np.zeros((len(objects), len(self._attributes)), np.float32), scene.attributes
             columns = rows_of(given.names, self._attributes)
             attributes[given.owners[columns >= 0], columns[columns >= 0]] = given.scores[columns >= 0]
         boxes = objects.boxes / ([scene.image.width, scene.image.height] * 2)
