@@ -16,6 +16,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -29,11 +30,14 @@ NAMES = {"object": 75_000, "predicate": 36_000, "attribute": 40_000}
 
 def graphs(images: int) -> Iterator[dict[str, Any]]:
     random = np.random.default_rng(0)
+    # Real words, since the store links categories by meaning. Python's own help text has enough of them.
+    words = random.permutation(sorted(set(re.findall(r"\b[a-z]{3,9}\b", " ".join(topics.values()))))).tolist()
     shares = {kind: np.cumsum(np.arange(1, size + 1) ** -1.2) for kind, size in NAMES.items()}
 
     def names(kind: str, count: int) -> list[str]:
         ranks = np.searchsorted(shares[kind], random.random(count) * shares[kind][-1])
-        return [f"{kind} {rank}" for rank in ranks.tolist()]
+        pairs = (divmod(rank, len(words)) for rank in ranks.tolist())
+        return [f"{words[-first]} {words[last]}" if first else words[last] for first, last in pairs]
 
     for image_id in range(1, images + 1):
         count, first = 1 + int(random.poisson(OBJECTS - 1)), image_id * 100
@@ -42,7 +46,7 @@ def graphs(images: int) -> Iterator[dict[str, Any]]:
             {
                 "object_id": key,
                 "names": [name],
-                "synsets": [f"{name}.n.01"],
+                "synsets": [f"{name}_sense.n.01"],
                 **dict(zip("xywh", box, strict=True)),
             }
             for key, (name, box) in enumerate(zip(names("object", count), boxes, strict=True), first)
@@ -54,7 +58,7 @@ def graphs(images: int) -> Iterator[dict[str, Any]]:
             {
                 "relationship_id": key,
                 "predicate": name,
-                "synsets": [f"{name}.r.01"],
+                "synsets": [f"{name}_sense.r.01"],
                 "subject_id": s,
                 "object_id": o,
             }

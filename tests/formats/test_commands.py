@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -23,7 +24,6 @@ REAL = [
     ("coco", "coco/instances_val2017_mini.json", 79, 624, 0, 0),
     ("openimages", "openimages/challenge-2019-validation-vrd.csv", 1537, 4119, 3991 - 2573, 2573),
     ("vrd", "vrd/annotations_test.json", 1000, 6735, 7638, 0),
-    ("vrd", "vrd/annotations_train.json", 4000, 26430, 30355, 0),
     ("vg-h5", "aug/AUG.h5", 398, 25582, 16893, 0),
 ]
 PREDICTED = line(
@@ -39,6 +39,12 @@ PREDICTED = line(
 
 def counts(store):
     return tuple(next(store.cypher(COUNTS)).values())
+
+
+def empty_in_steps(store):
+    """One transaction would not fit in the test server's memory."""
+    for pattern in ("()-[x]->()", "(x:!SgpStore)"):
+        store.cypher(f"MATCH {pattern} CALL (x) {{ DELETE x }} IN TRANSACTIONS OF 10000 ROWS", write=True)
 
 
 def fill(store, folder):
@@ -57,6 +63,8 @@ def fill(store, folder):
 def test_real_datasets_give_their_published_counts(engine, request, data_dir, tmp_path):
     # A new folder costs less than emptying the shared one afterwards.
     location = tmp_path if engine == "embedded" else request.getfixturevalue("neo4j_store").location
+    if engine == "neo4j":
+        request.addfinalizer(partial(empty_in_steps, request.getfixturevalue("neo4j_store")))
     expected = np.zeros(4, int)
     with open_store(location) as store:
         for format, file, *added in REAL:

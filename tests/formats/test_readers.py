@@ -318,3 +318,13 @@ def test_ids_match_however_they_are_spelt(tmp_path):
     relation = {"image_id": "7", "subject_id": 10.0, "predicate_id": 0.0, "object_id": "11"}
     [scene], _ = read("coco", save(tmp_path / "c.json", coco(rel_annotations=[relation])))
     assert scene.triples() == [("man", "left-of", "horse")]
+
+
+def test_vrd_train_gives_its_published_counts(data_dir):
+    _, report = read("vrd", data_dir / "vrd/annotations_train.json")
+    assert (report.scenes, report.objects, report.relation_rows, report.relations) == (
+        4000,
+        26430,
+        30355,
+        29861,
+    )
