@@ -64,9 +64,7 @@ def compare(models: tuple[str, ...], output_format: str) -> None:
     rows = compare_models(_store_if_any(), models)
     print_rows(rows, output_format)
     if any(row["property"] == "fingerprint" for row in rows) and len(models) > 1:
-        say(
-            "Their data differs, so their metrics are not on the same scenes. `sgp eval` scores them on one split."
-        )
+        say("These metrics are not on the same scenes. `sgp eval` scores the models on one split.")
 
 
 @command.command()

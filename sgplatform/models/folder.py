@@ -64,6 +64,8 @@ class ModelCard:
     """On the validation scenes."""
     curves: list[dict[str, float]] = field(default_factory=list)
     """One row an epoch."""
+    earlier: list[dict[str, Any]] = field(default_factory=list)
+    """The recipe and data of each run that this one built on, the first run first."""
     learned_from: dict[str, Seen] = field(default_factory=dict)
     """By component, such as `core` and `calibration`."""
 

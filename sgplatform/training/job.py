@@ -61,6 +61,9 @@ class Job:
         }
         card = trained.card
         card = replace(card, name=self.recipe.name, recipe=self.recipe.as_table(), data=data | card.data)
+        if self.parent:
+            before = self.parent.card
+            card = replace(card, earlier=[*before.earlier, {"recipe": before.recipe, "data": before.data}])
         return replace(trained, card=card)
 
 
@@ -76,7 +79,10 @@ def hold_out(scenes: Sequence[SceneGraph], share: float) -> tuple[list[SceneGrap
     shuffled = sorted(
         scenes, key=lambda scene: (hashlib.sha256(scene.image.name.encode()).digest(), scene.id)
     )
-    held = max(1, round(share * len(scenes))) if share and len(scenes) >= LEAST_SCENES_TO_SPLIT else 0
+    held = 0
+    if share and len(scenes) >= LEAST_SCENES_TO_SPLIT:
+        # A small share of a small set would be too noisy to stop on.
+        held = max(round(share * len(scenes)), min(LEAST_SCENES_TO_SPLIT, len(scenes) // 6))
     held = min(held, len(scenes) - 1)
     return shuffled[held:], shuffled[:held]
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.locations import bundled
-from sgplatform.models.folder import CARD, digest_of, read_card
+from sgplatform.models.folder import CARD, ModelCard, digest_of, read_card
 
 if TYPE_CHECKING:
     import torch
@@ -110,8 +110,7 @@ def list_models(store: Store | None = None) -> list[dict[str, Any]]:
                 "kind": about.kind,
                 "default": defaults.get(about.kind) == found.name,
                 "architecture": card and card.architecture,
-                "dataset": card and card.data.get("dataset"),
-                "scenes": card and card.data.get("training_scenes"),
+                "data": card and _data_of(card),
                 "metrics": about.metrics,
                 "created": found.stored and found.stored.created,
                 "folder": str(found.folder) if card else None,
@@ -120,11 +119,23 @@ def list_models(store: Store | None = None) -> list[dict[str, Any]]:
     return rows
 
 
+def _data_of(card: ModelCard) -> str:
+    runs = [*(run["data"] for run in card.earlier), card.data]
+    return ", then ".join(
+        f"{run.get('training_scenes')} of {run.get('dataset', 'no dataset')}" for run in runs
+    )
+
+
 def describe_model(store: Store | None, model: str | Path | None = None) -> dict[str, Any]:
     """A model's card as one flat row."""
     found = find_model(store, model)
     card = read_card(found.folder)
-    row = {"version": found.version, "kind": card.kind, "architecture": card.architecture}
+    row = {
+        "version": found.version,
+        "kind": card.kind,
+        "architecture": card.architecture,
+        "data": _data_of(card),
+    }
     sections = {
         "": card.metrics | card.data | {key: len(names) for key, names in card.vocabulary.items()},
         "network.": card.settings,

@@ -68,6 +68,7 @@ def _sayable(scene: SceneGraph, network: RelationNetwork) -> SceneGraph:
 
 def _new_network(job: Job, scenes: Sequence[SceneGraph]) -> RelationNetwork:
     recipe, statistics, table = job.recipe, job.statistics, job.recipe.network
+    kind = architecture_named(recipe.architecture)
     names = {
         "labels": {label for scene in scenes for label in scene.objects.labels},
         "predicates": {predicate for scene in scenes for predicate in scene.relations.predicates},
@@ -76,12 +77,11 @@ def _new_network(job: Job, scenes: Sequence[SceneGraph]) -> RelationNetwork:
     inherited: dict[str, list[str]] = {key: [] for key in names}
     if job.parent:
         card = job.parent.card
-        if card.architecture != recipe.architecture:
+        if not issubclass(kind, architecture_named(card.architecture)):
             raise InputError(f"{card.name} is a {card.architecture} model, not a {recipe.architecture} one")
         inherited, table = inherited | card.vocabulary, card.settings | table
         statistics = _summed(job.parent.statistics, statistics)
     vocabulary = Vocabulary(**{key: old + sorted(names[key] - set(old)) for key, old in inherited.items()})
-    kind = architecture_named(recipe.architecture)
     settings = settings_from(kind.Settings, table, f"[network] of {recipe.name}")
     network = kind(settings, vocabulary, statistics).to(job.device)
     network.prepare(scenes)

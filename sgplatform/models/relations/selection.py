@@ -13,15 +13,18 @@ from sgplatform.scene import Objects, Relations, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints, Mask
 
 SAME_LABEL_IOU, ANY_LABEL_IOU = 0.65, 0.85
-"""Boxes that overlap this much are taken for one thing, detected twice."""
+"""Detected boxes that overlap this much are taken for one thing."""
+NESTED_SHARE = 0.8
+"""A detected box this far inside one of its own label is a part or a member of it: no `apple on apple`."""
 RIVAL_SHARE = 0.5
 """A second wearer of one tie, or a second lawn under one chair, needs this share of the first's score."""
+LEAST_TRUST = 0.85
 
 
 @dataclass(frozen=True)
 class Selection:
-    min_score: float = 0.05
-    per_object: float = 1.5
+    min_score: float = 0.04
+    per_object: float = 1.0
     """A scene keeps at most this many relations for each of its objects."""
     per_subject: int = 4
 
@@ -37,15 +40,28 @@ def relate(
     """The scenes with predicted relations in place of their own, best first. `pairs` are a pruner's.
 
     A relation's score is the chance that an annotator would write this very relation between these boxes.
-    Its salience is the chance that they would relate the two at all, if both boxes are right.
+    Its salience is the model's chance that they would relate the two at all.
     """
+    shown = list(map(accepted, scenes))
     answers = (
-        model.score(scenes, pairs) if features is None else model.score_with_features(scenes, pairs, features)
+        model.score(shown, pairs) if features is None else model.score_with_features(shown, pairs, features)
     )
     return [
-        replace(scene, relations=chosen_relations(model, scene.objects, answer, selection or Selection()))
-        for scene, answer in zip(scenes, answers, strict=True)
+        replace(scene, relations=chosen_relations(model, each.objects, answer, selection or Selection()))
+        for scene, each, answer in zip(scenes, shown, answers, strict=True)
     ]
+
+
+def accepted(scene: SceneGraph) -> SceneGraph:
+    """The scene with its detection scores on one scale, on which even the weakest box is probably right.
+
+    The boxes have passed their detector's threshold, and one detector's 0.4 is another's 0.99.
+    """
+    objects = scene.objects
+    detected = ~objects.is_human
+    trust = (1 + objects.scores / objects.scores.max(initial=1e-9, where=detected)) / 2
+    scores = np.where(detected, trust.clip(LEAST_TRUST, 0.999), objects.scores)
+    return replace(scene, objects=objects.replace(scores=scores))
 
 
 def chosen_relations(
@@ -67,7 +83,7 @@ def evidence(objects: Objects, answer: PairScores) -> Floats:
 
 
 def calibrated(logs: Floats, calibration: Sequence[float]) -> Floats:
-    """A logistic function of the evidence, its bias last. Without a calibration, the product of the chances."""
+    """A logistic function of the evidence, its bias last. Uncalibrated, the product of the chances."""
     if not calibration:
         return np.exp(logs.sum(axis=1)).clip(max=1)
     return expit(logs @ calibration[:-1] + calibration[-1])
@@ -75,14 +91,14 @@ def calibrated(logs: Floats, calibration: Sequence[float]) -> Floats:
 
 def uncluttered(objects: Objects, pairs: Ints, named: Ints, scores: Floats, selection: Selection) -> Ints:
     """Rows, best first: one relation for any two things, whichever way round and however often detected."""
-    things, labels = _things(objects), objects.labels
+    things, labels, areas = _things(objects), objects.labels, geometry.area(objects.boxes)
     limit = math.ceil(selection.per_object * len(set(things)))
     kept: list[int] = []
     joined: set[frozenset[int]] = set()
     of_subject: Counter[int] = Counter()
     first_claims: dict[tuple[int | str, int, int | str], float] = {}
-    order = np.argsort(-scores, kind="stable")
-    for row in order[scores[order] >= selection.min_score].tolist():
+    rows = np.flatnonzero((scores >= selection.min_score) & ~_nested(objects, pairs))
+    for row in rows[np.argsort(-scores[rows], kind="stable")].tolist():
         if len(kept) == limit:
             break
         (first, second), predicate, score = pairs[row].tolist(), int(named[row]), float(scores[row])
@@ -90,26 +106,27 @@ def uncluttered(objects: Objects, pairs: Ints, named: Ints, scores: Floats, sele
         ends = frozenset((subject, target))
         if len(ends) == 1 or ends in joined or of_subject[subject] >= selection.per_subject:
             continue
-        claims: list[tuple[int | str, int, int | str]] = [(subject, predicate, labels[second])]
-        if _is_part(objects.boxes[second], objects.boxes[first]):
-            claims.append((labels[first], predicate, target))
-        if any(score < RIVAL_SHARE * first_claims.setdefault(claim, score) for claim in claims):
-            continue
-        kept.append(row)
-        joined.add(ends)
-        of_subject[subject] += 1
+        # The smaller of the two is the one that is claimed: a lawn carries any number of chairs.
+        small_subject = areas[first] < areas[second]
+        claim = (subject, predicate, labels[second]) if small_subject else (labels[first], predicate, target)
+        if score >= RIVAL_SHARE * first_claims.setdefault(claim, score):
+            kept.append(row)
+            joined.add(ends)
+            of_subject[subject] += 1
     return np.array(kept, np.int64)
 
 
-def _is_part(box: Floats, whole: Floats) -> bool:
-    """A tie has one wearer, while a lawn carries any number of chairs."""
-    return bool(geometry.area(box) < geometry.area(whole))
+def _nested(objects: Objects, pairs: Ints) -> Mask:
+    (first, second), labels = objects.boxes[pairs.T], np.array(objects.labels)[pairs]
+    inside = geometry.intersection(first, second) >= NESTED_SHARE * np.minimum(
+        *map(geometry.area, (first, second))
+    )
+    return inside & (labels[:, 0] == labels[:, 1]) & ~objects.is_human[pairs].any(axis=1)
 
 
 def _things(objects: Objects) -> list[int]:
     """For each object, the row of the best-scored detection of the same thing."""
-    things, labels = np.arange(len(objects)), np.array(objects.labels)
-    free: Mask = ~objects.is_human
+    things, labels, free = np.arange(len(objects)), np.array(objects.labels), ~objects.is_human
     for row in np.argsort(-objects.scores, kind="stable"):
         if free[row]:
             needed = np.where(labels == labels[row], SAME_LABEL_IOU, ANY_LABEL_IOU)

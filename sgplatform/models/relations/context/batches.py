@@ -9,6 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sgplatform.models.relations.context.neighbours import Neighbourhood
+from sgplatform.priors.arrays import rows_of
+from sgplatform.scene import SceneGraph
+from sgplatform.scene.geometry import Ints
+
 _OBJECT_ROWS = ("edges", "related")
 
 
@@ -28,6 +33,28 @@ class Example:
     related_standing: NDArray[np.float32]
     predicates: NDArray[np.int64]
     counts: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, scene: SceneGraph, around: Neighbourhood, labels: Ints, predicates: Sequence[str]) -> Self:
+        """Boxes are centred on the image, in units of the root of its area."""
+        relations, keys = scene.relations, [len(labels), 1]
+        half = np.array([scene.image.width, scene.image.height]) / 2
+        unit = 2 * half.prod() ** 0.5
+        boxes = ((scene.objects.boxes - np.tile(half, 2)) / unit).clip(-100, 100)
+        boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 1e-4)  # or float32 could make it empty
+        return cls(
+            boxes=boxes.astype(np.float32),
+            frames=np.tile(half / unit, (len(labels), 1)).astype(np.float32),
+            labels=labels,
+            scores=scene.objects.scores.astype(np.float32),
+            edges=around.pairs,
+            edge_standing=around.standing(around.pairs),
+            mentioned=np.isin(around.pairs @ keys, relations.pairs @ keys).astype(np.float32),
+            related=relations.pairs,
+            related_standing=around.standing(relations.pairs),
+            predicates=rows_of(relations.predicates, predicates),
+            counts=relations.counts.astype(np.float32),
+        )
 
 
 @dataclass

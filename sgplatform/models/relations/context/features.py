@@ -1,4 +1,4 @@
-"""Box geometry as network inputs. Boxes are centred on the image, in units of the root of its area."""
+"""Box geometry as network inputs."""
 
 import torch
 from torch import Tensor

@@ -22,11 +22,11 @@ def normalised(rows: Tensor) -> Tensor:
 
 
 def gathered(rows: Tensor, index: Tensor) -> Tensor:
-    """`rows[:, index]`, through the flat kernel, which is several times faster."""
+    """`rows[:, index]`, through the faster flat kernel. Each member may have its own index."""
     return (
         rows.flatten(0, 1)
         .index_select(0, _flat(index, *rows.shape[:2]))
-        .unflatten(0, (len(rows), len(index)))
+        .unflatten(0, (len(rows), index.shape[-1]))
     )
 
 
@@ -102,11 +102,13 @@ class PredicateHead(nn.Module):
         self.block = nn.Sequential(nn.GELU(), nn.Dropout(dropout), Dense(members, hidden, hidden))
         self.dropout = nn.Dropout(dropout)
         self.output = Dense(members, hidden, predicates)
+        self.backwards = Dense(members, hidden, predicates)
 
-    def forward(self, objects: Tensor, pairs: Tensor, geometry: Tensor) -> Tensor:
+    def forward(self, objects: Tensor, pairs: Tensor, geometry: Tensor, *, backwards: bool = False) -> Tensor:
+        """Logits of what the first of a pair does to the second, or `backwards` the second to the first."""
         hidden = self.input(objects, pairs, geometry) + self.geometry(geometry)
-        hidden = hidden + self.block(normalised(hidden))
-        return self.output(self.dropout(functional.gelu(hidden))).float()
+        hidden = self.dropout(functional.gelu(hidden + self.block(normalised(hidden))))
+        return (self.backwards if backwards else self.output)(hidden).float()
 
 
 class SalienceHead(nn.Module):

@@ -6,7 +6,7 @@ chance that a person would mention the pair at all, which is the attention of AV
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,66 +14,35 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sgplatform.errors import InputError
-from sgplatform.models.embeddings import DEFAULT_ENCODER, embed_labels
 from sgplatform.models.relations.base import PairScores
 from sgplatform.models.relations.context import augmentation, features, layers
 from sgplatform.models.relations.context.batches import Batch, Example
+from sgplatform.models.relations.context.labels import Labels, blend_weights
 from sgplatform.models.relations.context.neighbours import STANDING_FEATURES, Neighbourhood
+from sgplatform.models.relations.context.pretend_detector import PretendDetector
+from sgplatform.models.relations.context.settings import SHAPE, ContextSettings
 from sgplatform.models.relations.network import RelationNetwork, Vocabulary
-from sgplatform.priors.arrays import rows_of
 from sgplatform.priors.statistics import Statistics
-from sgplatform.scene import SceneGraph
+from sgplatform.scene import Relations, SceneGraph
 from sgplatform.scene.geometry import Ints
 
-PAIRS_AT_ONCE = 4096
-STAND_IN_TEMPERATURE = 0.05
-
-
-@dataclass(frozen=True)
-class ContextSettings:
-    members: int = 4
-    width: int = 96
-    hidden: int = 256
-    message: int = 48
-    layers: int = 1
-    neighbours: int = 24
-    encoder: str = DEFAULT_ENCODER
-    encoder_width: int = 384
-    dropout: float = 0.2
-    label_noise: float = 0.3
-    label_dropout: float = 0.1
-    label_blank: float = 0.0
-    jitter: float = 0.03
-    mirror: bool = True
-    overhead: bool = False
-    soft_labels: float = 0.0
-    salience_weight: float = 1.0
-    tail: float = 0.0
-    tell: bool = True
-    standing: bool = True
-    scene_weight: float = 0.0
-
-    def __post_init__(self) -> None:
-        if min(self.members, self.width, self.hidden, self.message, self.neighbours) < 1:
-            raise InputError("members, width, hidden, message and neighbours must be 1 or more")
-        if max(self.dropout, self.label_dropout, self.soft_labels) >= 1:
-            raise InputError("dropout, label_dropout and soft_labels must be below 1")
+PAIRS_AT_ONCE = 1024
+_NO_RELATIONS = Relations()
 
 
 class Network(RelationNetwork):
     Settings = ContextSettings
     settings: ContextSettings
-    label_vectors: Tensor
     mirrored: Tensor
-    shares: Tensor
+    log_shares: Tensor
 
     def __init__(self, settings: ContextSettings, vocabulary: Vocabulary, statistics: Statistics) -> None:
         super().__init__(settings, vocabulary, statistics)
         members, width, dropout = settings.members, settings.width, settings.dropout
-        geometry = features.PAIR_FEATURES + STANDING_FEATURES
-        self.label = layers.Dense(members, settings.encoder_width, width)
+        geometry = 2 * features.PAIR_FEATURES + STANDING_FEATURES
+        self.labels = Labels(settings, vocabulary.labels)
         self.box = nn.Sequential(
-            layers.Dense(members, features.BOX_FEATURES + 3, width),
+            layers.Dense(members, features.BOX_FEATURES + 5, width),
             nn.GELU(),
             layers.Dense(members, width, width),
         )
@@ -89,138 +58,105 @@ class Network(RelationNetwork):
         for pair in statistics.values():
             counts.update(pair.predicates)
         shares = torch.tensor([counts[name] + 1.0 for name in self.predicates])
-        self.register_buffer("label_vectors", torch.zeros(len(vocabulary.labels), settings.encoder_width))
-        self.register_buffer("shares", shares / shares.sum(), persistent=False)
-        self.register_buffer("mirrored", torch.tensor(augmentation.mirrored_rows(self.predicates)), False)
-        self._label_rows = {label: row for row, label in enumerate(vocabulary.labels)}
+        mirrored = torch.tensor(augmentation.mirrored_rows(self.predicates))
+        self.register_buffer("log_shares", (shares / shares.sum()).log(), persistent=False)
+        self.register_buffer("mirrored", mirrored, persistent=False)
 
     def prepare(self, scenes: Sequence[SceneGraph]) -> None:
-        self.label_vectors.copy_(self._embedded(self.vocabulary.labels))
-        self.predicate.output.bias.data[:] = self.shares.log()
+        self.labels.prepare()
+        self.predicate.output.bias.data[:] = self.log_shares
+        likeness = self.labels.vectors @ self.labels.vectors.T
+        self._pretend = PretendDetector(scenes, self.vocabulary.labels, likeness.cpu().numpy())
 
-    def _embedded(self, names: Sequence[str]) -> Tensor:
-        vectors = torch.from_numpy(embed_labels(names, self.settings.encoder)).to(self.device)
-        if (width := vectors.shape[1]) != self.settings.encoder_width:
-            raise InputError(f"{self.settings.encoder} needs network.encoder_width = {width}")
-        return vectors
+    def inherit(self, parent: RelationNetwork) -> None:
+        """A new predicate starts as the blend of the old ones that its name is most like."""
+        if changed := [key for key in SHAPE if getattr(self.settings, key) != getattr(parent.settings, key)]:
+            raise InputError(f"fine-tuning cannot change {', '.join(changed)}; use the recipe fine-tune")
+        super().inherit(parent)
+        if (old := len(parent.predicates)) < len(self.predicates):
+            names = self.labels.embedded(self.predicates)
+            blends = blend_weights(names[old:] @ names[:old].T)
+            for weights in (*self.predicate.output.parameters(), *self.predicate.backwards.parameters()):
+                weights.data[..., old:] = weights.data[..., :old] @ blends.T
 
-    def _stand_ins(self, labels: Sequence[str]) -> tuple[Ints, Tensor]:
-        """Each label's row in a table of blends of the known labels. A new one blends those most like it."""
-        distinct = sorted(set(labels))
-        known = torch.tensor([self._label_rows.get(label, -1) for label in distinct], device=self.device)
-        blends = (known[:, None] == torch.arange(len(self._label_rows), device=self.device)).float()
-        if new := [label for label in distinct if label not in self._label_rows]:
-            blends[known < 0] = (self._embedded(new) @ self.label_vectors.T / STAND_IN_TEMPERATURE).softmax(1)
-        return rows_of(labels, distinct), blends @ self.label_vectors
+    def example(self, scene: SceneGraph) -> tuple[SceneGraph, Example]:
+        return scene, self._example(scene, Neighbourhood(scene.objects, self.settings.neighbours))
 
-    def example(self, scene: SceneGraph) -> Example:
-        labels = [self._label_rows.get(label, -1) for label in scene.objects.labels]
-        around = Neighbourhood(scene.objects, self.settings.neighbours)
-        return self._example(scene, around, np.array(labels, np.int64), learning=True)
-
-    def _example(self, scene: SceneGraph, around: Neighbourhood, labels: Ints, *, learning: bool) -> Example:
-        relations = scene.relations if learning else scene.relations[:0]
-        half = np.array([scene.image.width, scene.image.height]) / 2
-        unit, keys = 2 * half.prod() ** 0.5, [len(labels), 1]
-        boxes = ((scene.objects.boxes - np.tile(half, 2)) / unit).clip(-100, 100)
-        boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 1e-4)  # or float32 could make it empty
-        return Example(
-            boxes=boxes.astype(np.float32),
-            frames=np.tile(half / unit, (len(labels), 1)).astype(np.float32),
-            labels=labels,
-            scores=scene.objects.scores.astype(np.float32),
-            edges=around.pairs,
-            edge_standing=around.standing(around.pairs),
-            mentioned=np.isin(around.pairs @ keys, relations.pairs @ keys).astype(np.float32),
-            related=relations.pairs,
-            related_standing=around.standing(relations.pairs),
-            predicates=rows_of(relations.predicates, self.predicates),
-            counts=relations.counts.astype(np.float32),
-        )
+    def _example(self, scene: SceneGraph, around: Neighbourhood) -> Example:
+        labels = np.array([self.labels.row_of.get(label, -1) for label in scene.objects.labels], np.int64)
+        return Example.of(scene, around, labels, self.predicates)
 
     def _geometry(self, batch: Batch, pairs: Tensor, standing: Tensor) -> Tensor:
-        ends = batch.boxes[pairs[:, 0]], batch.boxes[pairs[:, 1]]
-        return torch.cat([features.pair_features(*ends), standing * self.settings.standing], dim=1)
+        plain = features.pair_features(batch.boxes[pairs[:, 0]], batch.boxes[pairs[:, 1]])
+        return torch.cat([plain, (self.settings.waves * plain).cos(), standing], dim=1)
 
     def _read(self, batch: Batch, meanings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The objects in context, the appeal of each edge, and each object's rivals."""
         geometry = self._geometry(batch, batch.edges, batch.edge_standing)
-        turned = batch.turned[batch.scenes] * self.settings.tell
-        objects = meanings + self.box(
-            torch.cat([features.box_features(batch.boxes, batch.frames), turned], 1)
-        )
+        most_trained_on = 0.5 if self.settings.detected else 0
+        doubt = (1 - batch.scores[:, None]).clamp(max=most_trained_on)
+        about = [
+            features.box_features(batch.boxes, batch.frames),
+            batch.turned[batch.scenes],
+            4 * doubt,
+            doubt.sign(),
+        ]
+        objects = meanings + self.box(torch.cat(about, dim=1))
         for layer in self.context:
             objects = layer(objects, batch.scores, batch.scenes, len(batch.turned), batch.edges, geometry)
         objects = layers.normalised(objects)
         appeal = self.salience.alone(objects, batch.edges, geometry)
         return objects, appeal, self.salience.rivals(appeal, batch.edges, batch.scores)
 
-    def _meanings(self, vectors: Tensor) -> Tensor:
-        return self.label(
-            (vectors - self.label_vectors.mean(dim=0)) * self.settings.encoder_width**0.5
-        ).float()
-
-    def _training_meanings(self, labels: Tensor) -> Tensor:
-        """Some labels are swapped for the blend that they would get if they were new, and all get noise."""
-        settings, vectors = self.settings, self.label_vectors
-        likeness = (vectors @ vectors.T).float().fill_diagonal_(-1)
-        blends = (likeness / STAND_IN_TEMPERATURE).softmax(dim=1) @ vectors
-        table = self._meanings(torch.cat([vectors, blends, vectors.mean(dim=0, keepdim=True)]))
-        labels = torch.where(labels < 0, 2 * len(vectors), labels)
-        if not self.training:
-            return layers.gathered(table, labels)
-        chance = torch.rand(settings.members, len(labels), device=self.device)
-        rows = torch.where(chance < settings.label_dropout, labels + len(vectors), labels)
-        rows = torch.where(chance > 1 - settings.label_blank, 2 * len(vectors), rows)
-        meanings = table.gather(1, rows[..., None].expand(-1, -1, settings.width))
-        return meanings + settings.label_noise * table.detach().std() * torch.randn_like(meanings)
-
-    def loss(self, examples: Sequence[Example]) -> Tensor:
-        settings, batch = self.settings, Batch.of(examples, self.device)
-        if self.training and settings.mirror:
+    def _training_batch(self, examples: Sequence[tuple[SceneGraph, Example]]) -> Batch:
+        settings, random = self.settings, np.random.default_rng(int(torch.randint(2**62, ())))
+        shown = [
+            self.example(self._pretend(scene, random))[1] if random.random() < settings.detected else plain
+            for scene, plain in examples
+        ]
+        batch = Batch.of(shown, self.device)
+        if settings.mirror:
             augmentation.turn(batch, self.mirrored, overhead=settings.overhead)
-        if self.training:
-            augmentation.jitter(batch, settings.jitter)
-        objects, appeal, rivals = self._read(batch, self._training_meanings(batch.labels))
+        augmentation.jitter(batch, settings.jitter)
+        return batch
+
+    def loss(self, examples: Sequence[tuple[SceneGraph, Example]]) -> Tensor:
+        """For each annotated row. Members train apart, and are validated together."""
+        settings, plain = self.settings, [example for _, example in examples]
+        batch = self._training_batch(examples) if self.training else Batch.of(plain, self.device)
+        objects, appeal, rivals = self._read(batch, self.labels.of_rows(batch.labels))
         salience = self.salience(appeal, rivals, batch.edges)
-        logits = self.predicate(
-            objects, batch.related, self._geometry(batch, batch.related, batch.related_standing)
-        )
+        pairs, standing = batch.related, batch.related_standing
+        logits = self.predicate(objects, pairs, self._geometry(batch, pairs, standing))
         targets = functional.one_hot(batch.predicates, len(self.predicates)).float()
-        if not self.training:
-            logits, salience = logits.mean(dim=0, keepdim=True), salience.mean(dim=0, keepdim=True)
-        elif settings.soft_labels:
+        if self.training:
             targets = targets.lerp(logits.detach().mean(dim=0).softmax(dim=1), settings.soft_labels)
-        counts = batch.counts
-        if settings.scene_weight:
-            owners = batch.scenes[batch.related[:, 0]]
-            counts = (
-                counts
-                * torch.zeros_like(batch.turned[:, 0]).index_add(0, owners, counts)[owners]
-                ** -settings.scene_weight
-            )
-        naming = -((logits.log_softmax(dim=2) * targets).sum(dim=2).mean(dim=0) * counts).sum() / counts.sum()
-        mentioning = functional.binary_cross_entropy_with_logits(
-            salience, batch.mentioned.expand_as(salience), reduction="sum"
-        ) / (len(salience) * batch.counts.sum())
-        return naming + settings.salience_weight * mentioning
+        else:
+            logits, salience = logits.mean(dim=0, keepdim=True), salience.mean(dim=0, keepdim=True)
+        log_chances = logits.log_softmax(dim=2)
+        if self.training and settings.backwards:
+            geometry = self._geometry(batch, pairs.flip(1), standing.roll(STANDING_FEATURES // 2, dims=1))
+            from_behind = self.predicate(objects, pairs.flip(1), geometry, backwards=True)
+            log_chances = log_chances + settings.backwards * from_behind.log_softmax(dim=2)
+        naming = -(log_chances * (targets * batch.counts[:, None])).sum()
+        mentioned = batch.mentioned.expand_as(salience)
+        mentioning = functional.binary_cross_entropy_with_logits(salience, mentioned, reduction="sum")
+        return (naming + mentioning) / (len(logits) * batch.counts.sum())
 
     @torch.inference_mode()
     def score(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints] | None = None) -> list[PairScores]:
+        """A pair's scores do not depend on which others are asked for."""
         if not scenes:
             return []
         around = [Neighbourhood(scene.objects, self.settings.neighbours) for scene in scenes]
-        rows, vectors = self._stand_ins([label for scene in scenes for label in scene.objects.labels])
-        starts = np.cumsum([0, *(len(scene.objects) for scene in scenes)])
-        examples = [
-            self._example(scene, each, labels, learning=False)
-            for scene, each, labels in zip(scenes, around, np.split(rows, starts[1:-1]), strict=True)
-        ]
-        batch = Batch.of(examples, self.device)
-        objects, _, rivals = self._read(batch, layers.gathered(self._meanings(vectors), batch.labels))
+        unrelated = [replace(scene, relations=_NO_RELATIONS) for scene in scenes]
+        batch = Batch.of(list(map(self._example, unrelated, around)), self.device)
+        meanings = self.labels.of_names([label for scene in scenes for label in scene.objects.labels])
+        objects, _, rivals = self._read(batch, meanings)
         if pairs is None:
             pairs, asked, standing = [each.pairs for each in around], batch.edges, batch.edge_standing
         else:
+            starts = np.cumsum([0, *(len(scene.objects) for scene in scenes)])
             asked = torch.from_numpy(np.concatenate(list(map(np.add, pairs, starts)))).to(self.device)
             standings = [each.standing(some) for each, some in zip(around, pairs, strict=True)]
             standing = torch.from_numpy(np.concatenate(standings)).to(self.device)
@@ -229,10 +165,14 @@ class Network(RelationNetwork):
             asked.split(PAIRS_AT_ONCE), standing.split(PAIRS_AT_ONCE), strict=True
         ):
             geometry = self._geometry(batch, some, their_standing)
-            logits = self.predicate(objects, some, geometry).mean(dim=0)
-            named.append((logits - self.settings.tail * self.shares.log()).softmax(dim=1))
-            appeal = self.salience.alone(objects, some, geometry)
+            rows, local = some.unique(return_inverse=True)  # only these objects need projecting
+            ends = objects[:, rows]
+            logits = self.predicate(ends, local, geometry).mean(dim=0)
+            named.append((logits - self.settings.tail * self.log_shares).softmax(dim=1))
+            appeal = self.salience.alone(ends, local, geometry)
             salient.append(self.salience(appeal, rivals, some).mean(dim=0).sigmoid())
-        ends = np.cumsum([len(each) for each in pairs])[:-1]
-        columns = (np.split(torch.cat(parts).cpu().numpy().astype(float), ends) for parts in (named, salient))
+        stops = np.cumsum([len(each) for each in pairs])[:-1]
+        columns = (
+            np.split(torch.cat(parts).cpu().numpy().astype(float), stops) for parts in (named, salient)
+        )
         return list(map(PairScores, pairs, *columns))

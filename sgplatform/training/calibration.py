@@ -1,0 +1,138 @@
+"""The trainer that makes a relation model's stored scores mean what they say on a detector's boxes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+
+from sgplatform.errors import InputError
+from sgplatform.models.folder import Seen, Trained
+from sgplatform.models.relations.base import RelationModel
+from sgplatform.models.relations.loading import network_of
+from sgplatform.models.relations.selection import (
+    Selection,
+    accepted,
+    calibrated,
+    evidence,
+    relate,
+    uncluttered,
+)
+from sgplatform.models.settings import settings_from
+from sgplatform.progress import progress_bar
+from sgplatform.scene import Relations, SceneGraph, geometry
+from sgplatform.scene.geometry import Floats, Mask
+from sgplatform.scene.layers import SAME_THING_IOU, human_layer, predicted_layer
+from sgplatform.training.job import Job
+
+LEAST_OF_EACH_OUTCOME = 20
+BINS = 10
+
+
+@dataclass(frozen=True)
+class CalibrationSettings:
+    min_box_score: float = 0.7
+    """For the default detector, which runs on the images that have no stored predictions."""
+
+
+def run(job: Job) -> Trained:
+    if job.parent is None:
+        raise InputError("name the model to calibrate with --from")
+    settings = settings_from(CalibrationSettings, job.recipe.network, f"[network] of {job.recipe.name}")
+    card = job.parent.card
+    model = network_of(job.parent, card.name).to(job.device)
+    with progress_bar(
+        "Detecting", len(job.training) + len(job.validation), "images", show=job.progress
+    ) as advance:
+        training, validation = [], []
+        for scenes, kept in ((job.training, training), (job.validation, validation)):
+            for both in with_detections(scenes, settings.min_box_score, str(job.device)):
+                kept.append(both)
+                advance(1)
+    if not training:
+        raise InputError("calibration needs annotated scenes that have image files or predicted boxes")
+    model.card = replace(card, calibration=_fitted(model, training))
+    metrics = (
+        {"calibration error": round(calibration_error(*outcomes(model, validation)), 3)} if validation else {}
+    )
+    seen = Seen.of((truth for truth, _ in training + validation), pixels=True)
+    learned_from = card.learned_from | {"calibration": seen}
+    return replace(
+        job.parent,
+        card=replace(model.card, data={}, metrics=card.metrics | metrics, learned_from=learned_from),
+    )
+
+
+def with_detections(
+    scenes: Sequence[SceneGraph], min_score: float, device: str | None = None
+) -> Iterator[tuple[SceneGraph, SceneGraph]]:
+    """Each scene's human labels, with the stored predictions or else the default detector's boxes."""
+    detector = None
+    for scene in scenes:
+        truth, found = human_layer(scene), predicted_layer(scene)
+        if not len(truth.relations):
+            continue
+        if len(found.objects) or scene.predicted_by:
+            yield truth, found
+        elif scene.image.uri:
+            from sgplatform.models.detectors.cached import CachedDetector
+
+            detector = detector or CachedDetector(device=device)
+            yield truth, detector.detections(truth, min_score)
+
+
+def _fitted(model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]]) -> list[float]:
+    """Logistic regression on the relations that selection would let through at any threshold."""
+    logs, right = [np.empty((0, 3))], [np.empty(0, bool)]
+    for truth, detections in scenes:
+        found = accepted(detections)
+        (answer,) = model.score([found])
+        if len(answer.pairs):
+            named, each = answer.probabilities.argmax(axis=1), evidence(found.objects, answer)
+            rows = uncluttered(
+                found.objects, answer.pairs, named, calibrated(each, ()), Selection(min_score=0)
+            )
+            relations = Relations(answer.pairs[rows], [model.predicates[column] for column in named[rows]])
+            logs.append(each[rows])
+            right.append(annotated(truth, replace(found, relations=relations)))
+    signs = 2.0 * np.concatenate(right) - 1
+    if min((signs > 0).sum(), (signs < 0).sum()) < LEAST_OF_EACH_OUTCOME:
+        raise InputError(
+            f"calibration needs {LEAST_OF_EACH_OUTCOME} right and as many wrong relations; "
+            f"these scenes give {(signs > 0).sum()} and {(signs < 0).sum()}"
+        )
+    inputs = np.column_stack([np.concatenate(logs), np.ones(len(signs))]) * signs[:, None]
+    neutral = np.array([1.0, 1.0, 1.0, 0.0])
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        margins, drift = inputs @ weights, weights - neutral
+        return drift @ drift / 2 - log_expit(margins).sum(), drift - expit(-margins) @ inputs
+
+    # A steeper weight on box scores would suit this detector alone, and silence a more modest one.
+    bounds = [(0, None), (0, None), (0, 2), (None, None)]
+    return minimize(loss, neutral, jac=True, bounds=bounds).x.round(4).tolist()
+
+
+def annotated(truth: SceneGraph, predicted: SceneGraph) -> Mask:
+    """For each predicted relation, whether people wrote its predicate between two boxes that match its own.
+
+    Labels are not compared: a detector's `bicycle` is the annotator's `bike`.
+    """
+    same = geometry.iou(predicted.objects.boxes[:, None], truth.objects.boxes[None]) >= SAME_THING_IOU
+    mine, theirs = predicted.relations, truth.relations
+    ends = same[mine.subjects][:, theirs.subjects] & same[mine.objects][:, theirs.objects]
+    return (ends & (np.array(mine.predicates, str)[:, None] == np.array(theirs.predicates, str))).any(axis=1)
+
+
+def outcomes(model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]]) -> tuple[Floats, Mask]:
+    """The score of each relation that ingest would keep, and whether it is right."""
+    related = [(truth, relate(model, [found])[0]) for truth, found in scenes]
+    scores = np.concatenate([scene.relations.scores for _, scene in related])
+    return scores, np.concatenate([annotated(*both) for both in related])
+
+
+def calibration_error(scores: Floats, right: Mask) -> float:
+    """The expected calibration error, over equally wide bins of score."""
+    bins = np.minimum((scores * BINS).astype(int), BINS - 1)
+    return float(np.abs(np.bincount(bins, scores - right)).sum() / max(len(scores), 1))
