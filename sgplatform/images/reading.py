@@ -28,6 +28,13 @@ def _naming_failures(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    # Given a name, Pillow maps uncompressed files into memory, and that garbles a turned TIFF.
+    with _naming_failures(path), path.open("rb") as file, Image.open(file, formats=_FORMATS) as picture:
+        yield picture
+
+
 def file_digest(path: Path) -> str:
     with _naming_failures(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:ID_LENGTH]
@@ -35,7 +42,7 @@ def file_digest(path: Path) -> str:
 
 def probe(path: Path, digest: str | None = None) -> ImageInfo:
     """Identify a file from its bytes and header."""
-    with _naming_failures(path), Image.open(path, formats=_FORMATS) as picture:
+    with _opened(path) as picture:
         orientation = _orientation(picture)
         width, height = picture.size[::-1] if _lies_on_its_side(picture) else picture.size
     paths = (str(path.resolve()),)
@@ -57,7 +64,7 @@ def file_of(image: ImageInfo) -> Path:
 
 def read_upright(path: Path, size: tuple[int, int] | None = None) -> Image.Image:
     """The upright picture in RGB. Given a width and height, a large JPEG is decoded at reduced size."""
-    with _naming_failures(path), Image.open(path, formats=_FORMATS) as picture:
+    with _opened(path) as picture:
         if size:
             picture.draft(None, size[::-1] if _lies_on_its_side(picture) else size)
         ImageOps.exif_transpose(picture, in_place=True)

@@ -1,9 +1,8 @@
-"""From image files to scene graphs, without a store. Decoding, detection and scoring overlap."""
+"""From image files to scene graphs, without a store. Threads decode ahead of the models."""
 
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ from sgplatform.images.reading import probe
 from sgplatform.ingest.profile import ProfileLike, load_profile
 from sgplatform.ingest.streams import batched_by, in_threads
 from sgplatform.models.attributes.head import KIND, AttributeHead
-from sgplatform.models.detectors.base import Detections, Picture
+from sgplatform.models.detectors.base import Picture
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.device import pick_device
 from sgplatform.models.embeddings import embed_labels
@@ -54,7 +53,7 @@ class Pipeline:
         """A scene's `predicted_by`: the models, then a hash of the settings that can change its rows."""
         settings = [
             {name: value for name, value in table.items() if name != "model"}
-            for table in asdict(self.profile).values()
+            for table in map(vars, vars(self.profile).values())
         ]
         return "+".join(
             [
@@ -101,35 +100,31 @@ class Pipeline:
                 elif on_failure:
                     on_failure(result)
 
-        def detect(batch: list[Picture]) -> tuple[list[Picture], list[Detections]]:
-            return batch, self.detector.detect(batch, search=boxes is None)
-
         size = self.detector.batch_size
         decoders = min(os.cpu_count() or 1, _MOST_DECODERS, 2 * size)
-        batches = batched_by(lambda picture: picture.pixels.shape, pictures(), size)
-        for batch, found in in_threads(detect, batches, workers=1, ahead=1):
-            yield from self._describe(batch, found, searched=boxes is None)
+        for batch in batched_by(lambda picture: picture.pixels.shape, pictures(), size):
+            yield from self._predict(batch, search=boxes is None)
 
-    def _describe(
-        self, batch: Sequence[Picture], found: Sequence[Detections], *, searched: bool
-    ) -> list[SceneGraph]:
+    def _predict(self, batch: Sequence[Picture], *, search: bool) -> list[SceneGraph]:
+        found = self.detector.detect(batch, search=search)
+        described = [Attributes()] * len(batch)
+        if self.head:
+            described = self.head.describe(batch, found, self.profile.attributes)
         scenes = [
             SceneGraph(
                 picture.image,
                 its.objects,
-                attributes=self.head.describe(picture, its, self.profile.attributes)
-                if self.head
-                else Attributes(),
-                predicted_by=self.version(None if searched else picture.given),
+                attributes=attributes,
+                predicted_by=self.version(None if search else picture.given),
             )
-            for picture, its in zip(batch, found, strict=True)
+            for picture, its, attributes in zip(batch, found, described, strict=True)
         ]
         features = [its.features.numpy() for its in found]
         return relate(self.model, scenes, self.profile.relations, features=features)
 
     def _load_head(self, store: "Store | None") -> AttributeHead:
         found = find_model(store, self.profile.attributes.model or None, kind=KIND)
-        head = AttributeHead(found.folder, found.name)
+        head = AttributeHead(found.folder, found.name, self.device)
         if head.feature_version != self.detector.feature_version:
             raise ModelError(
                 f"{head.version} was trained on the features of another detector; "

@@ -72,6 +72,14 @@ def test_exif_orientation(tmp_path, suffix, orientation):
     assert difference(read_upright(path, (96, 64)), CLEAN.resize((96, 64), Image.Resampling.BILINEAR)) < 4
 
 
+@pytest.mark.parametrize("mode", ["L", "RGBA", "CMYK"])
+def test_a_turned_uncompressed_tiff(tmp_path, mode):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    GREY.transpose(STORED_AS[6]).convert(mode).save(tmp_path / "a.tif", exif=exif)
+    assert difference(read_upright(tmp_path / "a.tif"), GREY) == 0
+
+
 def test_what_transparency_hides_is_not_seen(tmp_path):
     hidden = CLEAN.convert("RGBA")
     hidden.putalpha(0)

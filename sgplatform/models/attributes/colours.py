@@ -14,26 +14,28 @@ _LIGHT_BINS, _HUE_BINS = 5, 7
 COLOUR_FEATURES = 5 * _LIGHT_BINS * _HUE_BINS**2
 
 
-def colour_features(picture: Picture, boxes: Floats) -> Tensor:
+def colour_features(samples: Tensor) -> Tensor:
     """(N, COLOUR_FEATURES): histograms of a box's middle, of all of it, and of the ring around it.
 
     The first two come a second time without the ring's colours, which are likely to be background.
     """
-    red, green, blue = (_samples(picture, boxes) / 255).unbind(dim=-1)
+    red, green, blue = (samples / 255).unbind(dim=-1)
     light = 0.3 * red + 0.5 * green + 0.2 * blue
     # Relative to lightness, hues hold in shade. The bins are finest near grey, where names change fastest.
     across, along = (
         _binned(torch.asinh(axis / (light + 0.4) / 0.06) / 6 + 0.5, _HUE_BINS)
         for axis in (red - green, (red + green) / 2 - blue)
     )
-    lights = (_WINDOWS[:, None] * _binned(light, _LIGHT_BINS).transpose(1, 2)[:, None]).flatten(1, 2)
-    counts = (lights @ (across[..., None] * along[..., None, :]).flatten(2)).reshape(len(boxes), 3, -1)
+    lights = (_WINDOWS.to(light)[:, None] * _binned(light, _LIGHT_BINS).transpose(1, 2)[:, None]).flatten(
+        1, 2
+    )
+    counts = (lights @ (across[..., None] * along[..., None, :]).flatten(2)).reshape(len(samples), 3, -1)
     inside, ring = counts[:, :2], counts[:, 2:]
     figure = inside * inside / (inside + ring + 1e-4)
     return 2 * torch.cat([counts, figure / figure.sum(dim=-1, keepdim=True)], dim=1).sqrt().flatten(1)
 
 
-def _samples(picture: Picture, boxes: Floats) -> Tensor:
+def colour_samples(picture: Picture, boxes: Floats) -> Tensor:
     """(N, _GRID², 3): pixels on an even grid over each box and its surroundings."""
     steps = (np.arange(_GRID) + 0.5 - _MARGIN) / (_GRID - 2 * _MARGIN)
     height, width, _ = picture.pixels.shape
@@ -45,7 +47,8 @@ def _samples(picture: Picture, boxes: Floats) -> Tensor:
 
 def _binned(values: Tensor, bins: int) -> Tensor:
     """Values from 0 to 1, each shared between its two nearest bins."""
-    return (1 - (values.clamp(0, 1)[..., None] * (bins - 1) - torch.arange(bins)).abs()).clamp(min=0)
+    centres = torch.arange(bins, device=values.device)
+    return (1 - (values.clamp(0, 1)[..., None] * (bins - 1) - centres).abs()).clamp(min=0)
 
 
 def _windows() -> Tensor:

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from sgplatform.errors import ModelError
-from sgplatform.models.attributes.colours import colour_features
+from sgplatform.models.attributes.colours import colour_features, colour_samples
 from sgplatform.models.attributes.network import AttributeNetwork
-from sgplatform.models.attributes.people import BODY_PARTS, PEOPLE, POSES, names_a_person
+from sgplatform.models.attributes.people import POSES, person_thresholds
 from sgplatform.models.detectors.base import Detections, Picture
 from sgplatform.models.embeddings import embed_labels
 from sgplatform.models.folder import Trained, digest_of
@@ -19,7 +19,7 @@ from sgplatform.scene import Attributes
 from sgplatform.scene.geometry import Floats
 
 KIND = "attributes"
-_LIKE_A_PERSON = 0.3
+_BOXES_AT_ONCE = 512
 _SAME_MEANING = 0.65
 """The cosine from which a label borrows what was learned of another, such as "couch" of "sofa"."""
 
@@ -31,14 +31,14 @@ class AttributeSettings:
     enabled: bool = True
     model: str = ""
     """Empty for the store's default, or else the bundled head."""
-    min_score: float = 0.4
+    min_score: float = 0.5
     describe_people: bool = False
 
 
 class AttributeHead:
     """An object gets only attributes that were seen on its kind, so no zebra is "parked"."""
 
-    def __init__(self, folder: Path, name: str | None = None) -> None:
+    def __init__(self, folder: Path, name: str | None = None, device: torch.device | str = "cpu") -> None:
         trained = Trained.read(folder)
         self.card = card = trained.card
         if card.kind != KIND:
@@ -50,37 +50,48 @@ class AttributeHead:
             hidden, features = trained.weights["appearance.1.weight"].shape
             self._network = AttributeNetwork(features, len(self._labels), len(self.names), hidden).eval()
             self._network.load_state_dict(trained.weights)
+        self._applies, self._device = self._network.applies.numpy(), device
+        self._network.to(device)
         self._is_pose = np.array([name in POSES for name in self.names])
-        self._kinds: dict[str, tuple[int, bool]] = {}
+        self._kinds: dict[str, tuple[int, float]] = {}
+
+    def describe(
+        self, pictures: Sequence[Picture], found: Sequence[Detections], settings: AttributeSettings
+    ) -> list[Attributes]:
+        """The attributes of each picture's objects."""
+        counts = [len(its.objects) for its in found]
+        if not any(counts):
+            return [Attributes() for _ in found]
+        described = []
+        for scores in np.split(self._scores(pictures, found, settings).round(4), np.cumsum(counts)[:-1]):
+            owners, columns = np.nonzero((scores >= settings.min_score) & (scores > 0))
+            names = [self.names[column] for column in columns]
+            described.append(Attributes(owners, names, scores[owners, columns], self.version))
+        return described
 
     @torch.no_grad()
-    def score(self, picture: Picture, found: Detections, *, describe_people: bool = False) -> Floats:
-        """(N, A): the probability of each of `names`, and 0 where one does not apply."""
-        if not len(found.objects):
-            return np.zeros((0, len(self.names)))
-        rows, is_person = map(np.array, zip(*self._kinds_of(found.objects.labels), strict=True))
-        colours = colour_features(picture, found.objects.boxes)
-        scores = self._network(found.features, colours, torch.from_numpy(rows)).sigmoid().double().numpy()
-        # A label such as "class 0" says nothing, so there the pixels decide.
-        is_person |= (rows == 0) & (scores[:, -1] >= _LIKE_A_PERSON)
-        withheld = is_person[:, None] & ~self._is_pose & (not describe_people)
-        return scores[:, :-1] * (self._network.applies.numpy()[rows] & ~withheld)
-
-    def describe(self, picture: Picture, found: Detections, settings: AttributeSettings) -> Attributes:
-        scores = self.score(picture, found, describe_people=settings.describe_people).round(4)
-        owners, columns = np.nonzero((scores >= settings.min_score) & (scores > 0))
-        return Attributes(
-            owners, [self.names[column] for column in columns], scores[owners, columns], self.version
+    def _scores(
+        self, pictures: Sequence[Picture], found: Sequence[Detections], settings: AttributeSettings
+    ) -> Floats:
+        """For all objects in turn: the probability of each of `names`, and 0 where one does not apply."""
+        kinds = self._kinds_of([label for its in found for label in its.objects.labels])
+        rows, thresholds = map(np.array, zip(*kinds, strict=True))
+        samples = torch.cat(list(map(colour_samples, pictures, (its.objects.boxes for its in found))))
+        logits = self._network(
+            torch.cat([its.features for its in found]).to(self._device),
+            torch.cat([colour_features(some) for some in samples.to(self._device).split(_BOXES_AT_ONCE)]),
+            torch.from_numpy(rows).to(self._device),
         )
+        scores = logits.sigmoid().cpu().numpy().astype(float)
+        is_person = scores[:, -1] >= thresholds
+        withheld = is_person[:, None] & ~self._is_pose & (not settings.describe_people)
+        return scores[:, :-1] * (self._applies[rows] & ~withheld)
 
-    def _kinds_of(self, labels: Sequence[str]) -> list[tuple[int, bool]]:
-        """For each label: the row of a trained one that means the same, or 0; and whether it is a person."""
+    def _kinds_of(self, labels: Sequence[str]) -> list[tuple[int, float]]:
+        """For each label: the row of a trained one that means the same, or 0; and its person threshold."""
         if new := sorted(set(labels) - set(self._kinds)):
-            known = [*self._labels, *PEOPLE, *BODY_PARTS]
-            vectors = embed_labels([*new, *known])
-            for label, cosines in zip(new, vectors[: len(new)] @ vectors[len(new) :].T, strict=True):
-                trained = cosines[: len(self._labels)]
-                row = int(trained.argmax()) + 1 if trained.max() >= _SAME_MEANING else 0
-                like_person = cosines.max() >= _SAME_MEANING and names_a_person(known[cosines.argmax()])
-                self._kinds[label] = row, names_a_person(label) or like_person
+            cosines = embed_labels(new) @ embed_labels(self._labels).T
+            rows = np.where(cosines.max(axis=1) >= _SAME_MEANING, cosines.argmax(axis=1) + 1, 0).tolist()
+            kinds = zip(rows, person_thresholds(new, self._labels), strict=True)
+            self._kinds.update(zip(new, kinds, strict=True))
         return [self._kinds[label] for label in labels]
