@@ -23,6 +23,7 @@ from sgplatform.retrieval.parser import parse
 from sgplatform.retrieval.pattern import Conjunction
 from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.search import find, stored_vocabulary
+from sgplatform.retrieval.similarity import similar
 from sgplatform.store import Store
 
 TOP = 20
@@ -71,7 +72,8 @@ def plain_cypher(pattern: Conjunction, source: str | None) -> str:
     conditions = [one for one in conditions_of(pattern, source) if ".label" not in one] or ["true"]
     return (
         f"MATCH {', '.join(paths)} WHERE {' AND '.join(conditions)} "
-        f"RETURN o0.image AS image, max({product_of(pattern)}) AS score ORDER BY score DESC, image LIMIT {TOP}"
+        f"RETURN o0.image AS image, max({product_of(pattern)}) AS score "
+        f"ORDER BY score DESC, image LIMIT {TOP}"
     )
 
 
@@ -167,10 +169,15 @@ def measure(store: Store, export: duckdb.DuckDBPyConnection | None, verbose: boo
         means[group], *rivals = map(statistics.geometric_mean, zip(*medians[group], strict=True))
         beside = f"{rivals[0]:9.0f}{rivals[0] / means[group]:8.1f}{rivals[1]:9.0f}" if rivals else ""
         print(f"{group:22}{means[group]:8.1f}{beside}")
-    print(
-        f"find: median {statistics.median(every_time):.0f} ms, p95 {statistics.quantiles(every_time, n=20)[-1]:.0f} ms"
-    )
+    p95 = statistics.quantiles(every_time, n=20)[-1]
+    print(f"find: median {statistics.median(every_time):.0f} ms, p95 {p95:.0f} ms")
     return means
+
+
+def measure_similar(store: Store) -> None:
+    scenes = [scene for scene in (store.scene(f"{n}.jpg") for n in range(10)) if len(scene.objects)]
+    times = [timed(lambda scene=scene: list(similar(store, scene)), 1, 1)[0][0] for scene in scenes]  # type: ignore[misc]
+    print(f"similar: median {statistics.median(times):.0f} ms, longest {max(times):.0f} ms")
 
 
 def measure_start_up(store: Store) -> None:
@@ -208,6 +215,7 @@ def main() -> None:
                 print(f"\n{engine}, {scenes:,} scenes", flush=True)
                 means.append(measure(store, export if scenes == largest else None, arguments.verbose))
                 if scenes == largest:
+                    measure_similar(store)
                     measure_start_up(store)
         if len(means) > 1:
             growth = (f"{group} {means[-1][group] / means[0][group]:.1f}×" for group in list(means[0])[-3:])

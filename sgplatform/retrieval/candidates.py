@@ -19,7 +19,6 @@ LAST: Rank = (1.0, "")
 _ROWS_A_TERM = 60
 """Looking a term's cells up costs about as much as reading this many rows."""
 _LOOKUPS_A_ROW = 3
-_GROWTH = 3
 _MOST_ROWS_A_READ = 50_000
 _MOST_TOKENS_IN_CYPHER = 4
 
@@ -99,12 +98,16 @@ class IndexedCandidates(Candidates):
         self._position = min((positions[0] for positions in starts if positions), default=POSITIONS)
 
     def read_more(self, wanted: int, enough: Rank) -> None:
-        self._rows_a_read = min(max(self._rows_a_read * _GROWTH, 3.0 * wanted), _MOST_ROWS_A_READ)
         start, scored = self._position, self._position >= SHARDS
+        # Shards are evenly filled. Bands are not: a long step could land in the thick of the scores.
+        cells, block_end, least, growth = (
+            (keys.BANDS, POSITIONS, 10, 1.3) if scored else (SHARDS, SHARDS, 1, 3)
+        )
+        earlier = 0 if start == SHARDS else self._rows_a_read
+        self._rows_a_read = min(
+            max(earlier * growth, 3 * wanted * (1 + len(self._filters))), _MOST_ROWS_A_READ
+        )
         in_block = sum(count for (_, block), count in self._unread.items() if (block == SCORED) == scored)
-        cells, block_end = (keys.BANDS, POSITIONS) if scored else (SHARDS, SHARDS)
-        # Few predictions are nearly certain, so the first bands are nearly empty.
-        least = 16 if start == SHARDS else 1
         end = min(start + max(least, int(cells * self._rows_a_read / in_block)), block_end)
         end = next((position for position in range(start + 1, end) if _best_rank_at(position) > enough), end)
         self._lookups += end - start

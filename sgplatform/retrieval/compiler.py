@@ -73,6 +73,15 @@ def where(conditions: Sequence[str]) -> str:
     return f"\n  WHERE {' AND '.join(conditions)}" if conditions else ""
 
 
+def in_scope(scope: Scope) -> str:
+    """Cypher that keeps `image` if it is in the dataset and split."""
+    if membership := scope.membership_conditions():
+        return (
+            f"WITH image MATCH (image)-[member:IN_DATASET]->(dataset){where(membership)}\nWITH DISTINCT image"
+        )
+    return "WITH image"
+
+
 class _Compiler:
     def __init__(self, pattern: Pattern, scope: Scope) -> None:
         self.parameters: dict[str, Any] = dict(scope.parameters)
@@ -85,9 +94,7 @@ class _Compiler:
         self._steps = 0
 
     def lines(self) -> Iterable[str]:
-        if membership := self._scope.membership_conditions():
-            yield f"WITH image MATCH (image)-[member:IN_DATASET]->(dataset){where(membership)}"
-        yield "WITH DISTINCT image, 1.0 AS score"
+        yield f"{in_scope(self._scope)}, 1.0 AS score"
         yield from self._bind(None, "score")
         for variable in self._required.variables:
             if variable.counted:

@@ -24,7 +24,7 @@ MOST_SYNONYMS = 3
 LEAST_COSINE = 0.6
 LEAST_LIKENESS = 0.8
 MOST_PARTS = 30
-"""A tier of partial matches that would take more searches than this is the last that is left out."""
+"""Partial matches end before a tier that would take more searches than this."""
 
 # Opposites share their contexts, so their embeddings are as near as synonyms'.
 _OPPOSITES = [

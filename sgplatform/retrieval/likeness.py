@@ -1,4 +1,4 @@
-"""How like a query a scene is: the weighted share of the query's facts that it has, less for having others."""
+"""How like a query a scene is: the weighted share of its facts that it has, less for having others."""
 
 import math
 from collections import Counter
@@ -68,7 +68,7 @@ class Likeness:
         return cls({fact: [one / total for one in some] for fact, some in weights.items()}, places)
 
     def bound(self, counts: Mapping[Fact, int], size: int) -> float:
-        """The most that a scene can score if it has at most these facts of the query and at least `size` in all."""
+        """The most that a scene scores with at most these facts of the query, and at least `size` in all."""
         shared = [one for fact, count in counts.items() for one in self.weights[fact][:count]]
         return sum(shared) * (len(shared) / max(size, len(shared), 1)) ** CLUTTER
 

@@ -13,7 +13,7 @@ import numpy as np
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.names import HUMAN
 from sgplatform.retrieval.candidates import LAST, Candidates, Rank
-from sgplatform.retrieval.compiler import IMAGE_BY_ID, where
+from sgplatform.retrieval.compiler import IMAGE_BY_ID, in_scope, where
 from sgplatform.retrieval.likeness import Fact, Likeness, facts_of
 from sgplatform.retrieval.ranking import best_first
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
@@ -188,13 +188,11 @@ def _scored(
     images: Sequence[str], _wanted: int, *, likeness: Likeness, scope: Scope, reader: Reader, skip: str | None
 ) -> Iterator[dict[str, Any]]:
     def rows(path: str, row: str, values: str) -> str:
-        conditions = scope.layer_conditions("o") + scope.version_conditions(row)
-        return f"[(image)-[:CONTAINS]->(o){path}{where(conditions)} | [{row}.source, o.thing, o.label, {values}]]"
+        conditions = where(scope.layer_conditions("o") + scope.version_conditions(row))
+        return f"[(image)-[:CONTAINS]->(o){path}{conditions} | [{row}.source, o.thing, o.label, {values}]]"
 
-    member = scope.membership_conditions()
     found = reader.rows(
-        f"""UNWIND $images AS id {IMAGE_BY_ID}
-        {f"MATCH (image)-[member:IN_DATASET]->(dataset){where(member)} WITH DISTINCT image" if member else ""}
+        f"""UNWIND $images AS id {IMAGE_BY_ID} {in_scope(scope)}
         RETURN image.id AS id, image.name AS name, image.width AS width, image.height AS height,
         {rows("", "o", "o.score, o.id, o.x1, o.y1, o.x2, o.y2")} AS objects,
         {rows("-[r:RELATES]->(t)", "r", "r.predicate, t.label, t.thing")} AS relations,

@@ -1,9 +1,11 @@
 """Every bundled query runs on both engines, on real VRD scenes; the main ones equal plain Python."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +53,11 @@ def test_every_query_gives_rows_and_the_right_ones(store, data_dir):
         needed = {name: examples[name] for name, one in query.parameters.items() if one.default is REQUIRED}
         assert list(run_query(store, query.name, needed)), query.name
 
+    manual = (Path(__file__).parents[2] / "docs/cypher.md").read_text()
+    assert all(f"`{query.name}`" in manual for query in queries)
+    for lesson in re.findall(r"```cypher\n(.*?)```", manual, re.DOTALL):
+        assert list(store.cypher(lesson)), lesson
+
     def table(name, key, value, **parameters):
         rows = run_query(store, name, {"limit": 10_000, "dataset": "VRD", **parameters})
         return {
@@ -89,7 +96,8 @@ def test_every_query_gives_rows_and_the_right_ones(store, data_dir):
 
 def test_own_file_as_an_editor_saves_it(sgp, tmp_path):
     path = tmp_path / "mine.cypher"
-    text = "\n// Echo.\n// $word: Name - A word.\n// $n: integer = 2 - A number.\nRETURN $word AS w, $n + $more AS n, '$not' AS t;\n"
+    text = "\n// Echo.\n// $word: Name - A word.\n// $n: integer = 2 - A number.\n"
+    text += "RETURN $word AS w, $n + $more AS n, '$not' AS t;\n"
     path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     result = sgp("query", path, "--param", "word= It's  A", "--param", "more=3", "--format", "json")
     assert json.loads(result.stdout) == [{"w": "it's a", "n": 5, "t": "$not"}]

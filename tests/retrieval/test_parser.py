@@ -8,9 +8,14 @@ from sgplatform.retrieval.vocabulary import Vocabulary
 
 VOCABULARY = Vocabulary(
     {
-        "object": "person,horse,car,tree,traffic light,light,glass,glasses,bus,shelf,t-shirt,board,cutting board,"
-        "für,man's hat".split(","),
-        "predicate": "ride,on,on the top of,in the front of,next to,sit on,carry,has,wearing,use".split(","),
+        "object": [
+            *("person", "horse", "car", "tree", "traffic light", "light", "glass", "glasses", "bus", "shelf"),
+            *("t-shirt", "board", "cutting board", "für", "man's hat"),
+        ],
+        "predicate": [
+            *("ride", "on", "on the top of", "in the front of", "next to"),
+            *("sit on", "carry", "has", "wearing", "use"),
+        ],
         "attribute": ["red", "traffic", "light blue", "light", "blue", "2"],
     }
 )
@@ -115,7 +120,7 @@ def test_an_ambiguous_clause_asks_for_quotes():
     assert parse('car "park behind" tree', vocabulary).required.relations[0].predicates == ("park behind",)
 
 
-@given(st.lists(st.sampled_from([*"person the on red not * , \" # 2 + ' \\ \n".split(" "), " ", " "])))
+@given(st.lists(st.sampled_from(["person", "the", "on", "red", "not", *"*,\"#2+'\\\n   "])))
 def test_any_text_is_a_pattern_or_an_error_with_a_place(pieces):
     text = "".join(pieces)
     try:
