@@ -1,9 +1,10 @@
 """Peak memory of `sgp import vg` on a generated file as large as all of Visual Genome.
 
-python benchmarks/import_memory.py [--images 108077] [--dry-run] [--folder DIR]
+python benchmarks/import_memory.py [--images 108077] [--dry-run] [--sparse] [--folder DIR]
 
 The scenes have Visual Genome's mean sizes, and names follow a power law over vocabularies of its size.
-Linux only, since the peaks are the kernel's own high-water marks.
+--sparse keeps the number of images and the size of the file, with 10 rows a scene in place of 82; the rest is
+region descriptions, which are parsed but not stored. Linux only, since the peaks are the kernel's own high-water marks.
 """
 
 import argparse
@@ -24,11 +25,15 @@ import numpy as np
 from sgplatform.formats.records import write_json_list
 from sgplatform.store import embedded, open_store
 
-OBJECTS, RELATIONS, ATTRIBUTES = 35, 21, 26
+FULL, SPARSE = (35, 21, 26, 0), (5, 3, 2, 68)
+"""Objects, relations, attributes and region descriptions a scene."""
 NAMES = {"object": 75_000, "predicate": 36_000, "attribute": 40_000}
 
 
-def graphs(images: int) -> Iterator[dict[str, Any]]:
+def graphs(images: int, *, sparse: bool) -> Iterator[dict[str, Any]]:
+    mean_objects, mean_relations, mean_attributes, regions = SPARSE if sparse else FULL
+    region = {"phrase": "a man in a red shirt on a horse", "x": 100, "y": 100, "width": 200, "height": 200}
+    bulk = {"regions": [region] * regions} if regions else {}
     random = np.random.default_rng(0)
     # Real words, since the store links categories by meaning. Python's own help text has enough of them.
     words = random.permutation(sorted(set(re.findall(r"\b[a-z]{3,9}\b", " ".join(topics.values()))))).tolist()
@@ -40,7 +45,7 @@ def graphs(images: int) -> Iterator[dict[str, Any]]:
         return [f"{words[-first]} {words[last]}" if first else words[last] for first, last in pairs]
 
     for image_id in range(1, images + 1):
-        count, first = 1 + int(random.poisson(OBJECTS - 1)), image_id * 100
+        count, first = 1 + int(random.poisson(mean_objects - 1)), image_id * 100
         boxes = random.integers(1, [400, 300, 400, 300], (count, 4)).tolist()
         objects: list[dict[str, Any]] = [
             {
@@ -51,9 +56,9 @@ def graphs(images: int) -> Iterator[dict[str, Any]]:
             }
             for key, (name, box) in enumerate(zip(names("object", count), boxes, strict=True), first)
         ]
-        for name in names("attribute", random.poisson(ATTRIBUTES)):
+        for name in names("attribute", random.poisson(mean_attributes)):
             objects[random.integers(count)].setdefault("attributes", []).append(name)
-        ends = (first + random.integers(count, size=(random.poisson(RELATIONS), 2))).tolist()
+        ends = (first + random.integers(count, size=(random.poisson(mean_relations), 2))).tolist()
         relations = [
             {
                 "relationship_id": key,
@@ -64,7 +69,7 @@ def graphs(images: int) -> Iterator[dict[str, Any]]:
             }
             for key, (name, (s, o)) in enumerate(zip(names("predicate", len(ends)), ends, strict=True), first)
         ]
-        yield {"relationships": relations, "image_id": image_id, "objects": objects}
+        yield {"relationships": relations, "image_id": image_id, "objects": objects, **bulk}
 
 
 def peak_megabytes(pid: int) -> int:
@@ -95,17 +100,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--images", type=int, default=108_077)
     parser.add_argument("--dry-run", action="store_true", help="read the file and store nothing")
+    parser.add_argument("--sparse", action="store_true", help="as large a file, with fewer rows to store")
     parser.add_argument("--folder", type=Path, help="keep the generated file here for the next run")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         store = Path(scratch) / "store"
-        path = (options.folder or Path(scratch)) / str(options.images) / "scene_graphs.json"
+        name = f"{options.images}-sparse" if options.sparse else str(options.images)
+        path = (options.folder or Path(scratch)) / name / "scene_graphs.json"
         if not (sizes := path.with_name("image_data.json")).exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_json_list(graphs(options.images), path)
+            write_json_list(graphs(options.images, sparse=options.sparse), path)
             ids = range(1, options.images + 1)
             write_json_list(({"image_id": key, "width": 800, "height": 600} for key in ids), sizes)
         print(f"{'file, MB':16}{path.stat().st_size / 1e6:8,.0f}", flush=True)
+        if options.sparse:
+            print("Sparse: about 10 rows a scene; most of the file is fields that are not stored.")
         if options.dry_run:
             measure(path, "--dry-run", store=store)
             return
