@@ -131,9 +131,9 @@ class _Compiler:
             facts.append(nearest)
         facts += [fact for fact in self._required.attributes if is_due([fact.owner])]
         facts += [variable for variable in self._required.variables if is_due([variable])]
-        for fact in facts:
+        for step in facts:
             before = dict(self._bound)
-            match, factor = self._match(fact, self._bound, self._required)
+            match, factor = self._match(step, self._bound, self._required)
             fresh = [f"{thing} AS {self._things[v]}" for v, thing in self._bound.items() if v not in before]
             self._bound = {variable: self._things[variable] for variable in self._bound}
             kept = ["image", *before.values(), *self._groups, *(["score"] if counted else []), *fresh]
@@ -163,7 +163,7 @@ class _Compiler:
         # A clause speaks of at most one counted variable, and of it one member at a time.
         bound = dict(self._bound)
         local = [variable for variable in clause.variables if variable not in bound]
-        facts = [*clause.relations, *clause.attributes] or local
+        facts: list[Relation | Attribute | Variable] = [*clause.relations, *clause.attributes] or [*local]
         if not facts:
             return "false"
         matches = " ".join(self._match(fact, bound, clause)[0] for fact in facts).replace("\n ", "")

@@ -14,6 +14,7 @@ from sgplatform.retrieval.ranking import ranked_rows
 from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.scope import Scope
 from sgplatform.retrieval.vocabulary import Role, Vocabulary
+from sgplatform.retrieval.words import kin
 
 if TYPE_CHECKING:
     from sgplatform.retrieval.search import Quality
@@ -21,27 +22,35 @@ if TYPE_CHECKING:
 Tier = tuple["Quality", list[Pattern]]
 
 MOST_SYNONYMS = 3
-LEAST_COSINE = 0.6
+LEAST_COSINE = 0.7
+LAST_RESORT_COSINE = 0.45
+"""For the one nearest name, when a word matches nothing else."""
 LEAST_LIKENESS = 0.8
 MOST_PARTS = 30
 """Partial matches end before a tier that would take more searches than this."""
 
 # Opposites share their contexts, so their embeddings are as near as synonyms'.
-_OPPOSITES = [
-    ({"left"}, {"right"}),
-    ({"above", "over", "on", "top", "atop"}, {"below", "under", "beneath", "underneath", "bottom"}),
-    ({"front", "before"}, {"behind", "back"}),
-    ({"in", "inside"}, {"out", "outside"}),
-]
+_DIRECTIONS = (
+    {"left"},
+    {"right"},
+    {"above", "over", "top", "atop"},
+    {"below", "under", "beneath", "underneath", "bottom"},
+    {"front", "before"},
+    {"behind", "back"},
+    {"out", "outside"},
+)
 
 
 def relaxations(text: str, vocabulary: Vocabulary) -> list[Tier]:
     @cache
     def widen(role: Role, phrase: str, names: tuple[str, ...]) -> tuple[str, ...]:
-        misspelt = [] if names else vocabulary.nearest(role, phrase, 1, LEAST_LIKENESS)
-        # The neighbours of "red" are other colours, which nobody means.
-        near = [] if role == "attribute" and names else _synonyms(phrase, sorted(vocabulary.names[role]))
-        return tuple(sorted({*names, *vocabulary.inflections(role, phrase), *misspelt, *near}))
+        found = {*names, *vocabulary.inflections(role, phrase), *(kin(phrase) & vocabulary.names[role])}
+        found = found or set(vocabulary.nearest(role, phrase, 1, LEAST_LIKENESS))
+        if found and role == "attribute":  # the neighbours of "red" are other colours, which nobody means
+            return tuple(sorted(found))
+        near = _by_meaning(phrase, sorted(vocabulary.names[role] - found))
+        found.update(name for cosine, name in near[:MOST_SYNONYMS] if cosine >= LEAST_COSINE)
+        return tuple(sorted(found or (name for cosine, name in near[:1] if cosine >= LAST_RESORT_COSINE)))
 
     tiers: list[Tier] = []
     with suppress(PatternError):  # an unknown word has no exact matches, but may have synonyms
@@ -55,16 +64,17 @@ def relaxations(text: str, vocabulary: Vocabulary) -> list[Tier]:
     return [*tiers, ("synonym", [widest]), *(("partial", parts) for parts in _parts(widest))]
 
 
-def _synonyms(phrase: str, names: list[str]) -> list[str]:
+def _by_meaning(phrase: str, names: list[str]) -> list[tuple[float, str]]:
+    """Cosines and names, nearest first, of those that point in no other direction than the phrase."""
     from sgplatform.models.embeddings import embed_labels
 
-    vectors, words = embed_labels([phrase, *names]), set(phrase.split())
-    opposed = {
-        word for pair in _OPPOSITES for one, other in (pair, pair[::-1]) if words & one for word in other
-    }
-    ranked = sorted(zip((vectors[1:] @ vectors[0]).tolist(), names, strict=True), reverse=True)
-    near = [name for cosine, name in ranked if cosine >= LEAST_COSINE and name != phrase]
-    return [name for name in near if opposed.isdisjoint(name.split())][:MOST_SYNONYMS]
+    def directions(name: str) -> set[int]:
+        words = ["atop"] if name == "on" else name.split()
+        return {number for number, group in enumerate(_DIRECTIONS) if group.intersection(words)}
+
+    names = [name for name in names if directions(name) <= directions(phrase)]
+    vectors = embed_labels([phrase, *names])
+    return sorted(zip((vectors[1:] @ vectors[0]).tolist(), names, strict=True), reverse=True)
 
 
 def _parts(pattern: Pattern) -> Iterator[list[Pattern]]:

@@ -73,7 +73,7 @@ def run_query(
         raise InputError(
             f"{query.name} has no parameter {unknown[0]}; it has: {', '.join(query.parameters) or 'none'}"
         )
-    values = {}
+    values: dict[str, Any] = {}
     for key, parameter in sorted(query.parameters.items(), key=lambda item: item[1].type == "image"):
         value = given.get(key, parameter.default)
         if value is REQUIRED:

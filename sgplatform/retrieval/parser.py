@@ -6,10 +6,20 @@ from dataclasses import replace
 from sgplatform.retrieval.pattern import Attribute, Conjunction, Pattern, PatternError, Relation, Variable
 from sgplatform.retrieval.reading import Phrase, Reading, Token, best_readings, split_clauses
 from sgplatform.retrieval.vocabulary import ROLES, Role, Vocabulary
+from sgplatform.retrieval.words import NUMBER_WORDS
 
 MAX_VARIABLES = 8
 MAX_ATTRIBUTES = 8
 MAX_COUNT = 1000
+
+_SHAPE = "a clause is an object, or an object, a predicate and an object; commas join clauses"
+_MISPLACED = {
+    **dict.fromkeys(
+        ("not", "no", "without"), "'not' goes before a whole clause: person, not person wear hat"
+    ),
+    "and": "commas join clauses: person wear hat, person wear shirt",
+    "or": "a pattern has no 'or'; search for each, or use * or --fuzzy",
+}
 
 Widening = Callable[[Role, str, tuple[str, ...]], tuple[str, ...]]
 """Given a role, the user's words and the names they stand for, the names to search for instead."""
@@ -55,28 +65,36 @@ class _Parser:
 
     def _read(self, tokens: list[Token]) -> Reading:
         cost, readings = best_readings(tokens, self._vocabulary)
-        shape = "a clause is an object, or an object, a predicate and an object; commas join clauses"
         if not readings:
-            raise self._error(shape, tokens[0], tokens[-1])
+            raise self._error(_SHAPE, tokens[0], tokens[-1])
         if len(readings) > 1 and not cost.unknown_words:
             choices = "  or  ".join(" ".join(map(_quoted, reading)) for reading in readings)
             raise self._error(
                 f"this can be read in two ways, so use quotes: {choices}", tokens[0], tokens[-1]
             )
         for phrase in readings[0]:
-            if phrase.role and phrase.names == () and not (self._widen and self._names(phrase)):
-                if all(self._is_known(word) for word in phrase.text.split()) and cost.unknown_words > 1:
-                    raise self._error(shape, tokens[0], tokens[-1])
-                raise self._error(self._unknown(phrase.role, phrase.text), phrase)
+            if phrase.role and phrase.names == ():
+                self._check_unknown(phrase.role, phrase, tokens)
         return readings[0]
 
-    def _is_known(self, word: str) -> bool:
-        return any(self._vocabulary.inflections(role, word) for role in ROLES)
-
-    def _unknown(self, role: Role, text: str) -> str:
-        if nearest := self._vocabulary.nearest(role, text):
-            return f"no stored {role} is called {text!r}. Nearest: {', '.join(nearest)}"
-        return f"no stored {role} is called {text!r}: the store has no {role}s"
+    def _check_unknown(self, role: Role, phrase: Phrase, clause: list[Token]) -> None:
+        """Raise the likeliest cause, unless the words can be widened to stored names."""
+        for token in clause:
+            if phrase.start <= token.start < phrase.end and token.is_word(*_MISPLACED):
+                raise self._error(_MISPLACED[token.text], token)
+        words = phrase.text.split()
+        roles = [[other for other in ROLES if self._vocabulary.inflections(other, word)] for word in words]
+        if len(words) > 1 and all(roles) and any(role not in some for some in roles):
+            raise self._error(_SHAPE, clause[0], clause[-1])
+        if self._widen and self._names(phrase):
+            return
+        nearest = ", ".join(self._vocabulary.nearest(role, phrase.text)) or f"none, the store has no {role}s"
+        problem = f"no stored {role} is called {phrase.text!r}. Nearest: {nearest}"
+        if len(words) == 1 and roles[0]:
+            problem += (
+                f". It is stored as {'a' if roles[0][0] == 'predicate' else 'an'} {roles[0][0]}; {_SHAPE}"
+            )
+        raise self._error(problem, phrase)
 
     def _names(self, phrase: Phrase) -> tuple[str, ...] | None:
         if self._widen and phrase.role and phrase.names is not None:
@@ -111,7 +129,7 @@ class _Parser:
                 count = None
 
     def _with_count(self, variable: Variable, count: Phrase, *, negated: bool) -> Variable:
-        number = int(count.text.rstrip("+"))
+        number = NUMBER_WORDS.get(digits := count.text.rstrip("+")) or int(digits)
         if not 1 <= number <= MAX_COUNT:
             raise self._error(f"a count lies between 1 and {MAX_COUNT}; for none, use 'not'", count)
         counted = replace(variable, count=number, exactly=not count.text.endswith("+"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sgplatform.names import normalise
 from sgplatform.retrieval.pattern import PatternError
 from sgplatform.retrieval.vocabulary import Role, Vocabulary
-from sgplatform.retrieval.words import FILLERS
+from sgplatform.retrieval.words import FILLERS, NUMBER_WORDS
 
 MAX_LENGTH = 500
 MAX_CLAUSES = 8
@@ -17,13 +17,13 @@ MAX_NAME_WORDS = 6
 """Longer stored names need quotes."""
 
 _TOKEN = re.compile(
-    r"""(?P<comma>,)
-    | (?: ["“](?P<quoted>(?:[^"”\\]|\\.)*)["”] | '(?P<single>[^']*)' | (?P<word>[^\s,"“”\#'][^\s,"“”\#]*) )
-      (?:\#(?P<number>[0-9]{1,3}))? (?=[\s,]|$)
-    | (?P<stray>[^\s,]+)""",
+    r"""(?P<comma>[,;])
+    | (?: ["“](?P<quoted>(?:[^"”\\]|\\.)*)["”] | '(?P<single>[^']*)' | (?P<word>[^\s,;"“”\#'][^\s,;"“”\#]*) )
+      (?:\#(?P<number>[0-9]{1,3}))? (?=[\s,;]|$)
+    | (?P<stray>[^\s,;]+)""",
     re.VERBOSE,
 )
-_COUNT = re.compile(r"[0-9]+\+?")
+_COUNT = re.compile(rf"([0-9]+|{'|'.join(NUMBER_WORDS)})\+?")
 
 
 class Token(NamedTuple):

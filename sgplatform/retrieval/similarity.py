@@ -205,6 +205,7 @@ def _scored(
 
 
 def _compared(row: Mapping[str, Any], likeness: Likeness) -> SimilarScene | None:
+    stated: list[tuple[str, Any, Fact]]
     stated = [(source, thing, (label,)) for source, thing, label, *_ in row["objects"]]
     stated += [(source, (thing, end), tuple(triple)) for source, thing, *triple, end in row["relations"]]
     stated += [(source, thing, tuple(pair)) for source, thing, *pair in row["attributes"]]

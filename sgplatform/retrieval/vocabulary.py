@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from sgplatform.retrieval.words import base_forms, content_words, same_words
+from sgplatform.retrieval.words import base_forms, content_words, kin, same_words
 
 Role = Literal["object", "predicate", "attribute"]
 ROLES: tuple[Role, ...] = ("object", "predicate", "attribute")
@@ -33,12 +33,14 @@ class Vocabulary:
         return tuple(sorted(name for name in near if same_words(words, content_words(name))))
 
     def nearest(self, role: Role, phrase: str, count: int = 5, likeness: float = 0.0) -> list[str]:
-        """The stored names that are spelled most like the phrase, or hold its words."""
+        """The stored names that are spelled most like the phrase, hold its words, or are its kin."""
         from difflib import SequenceMatcher
 
         matcher, words = SequenceMatcher(b=phrase), set(content_words(phrase))
 
         def closeness(name: str) -> float:
+            if name in kin(phrase):
+                return 1.0
             matcher.set_seq1(name)
             spelling = matcher.ratio() if matcher.quick_ratio() > 0.3 else 0.0
             return max(spelling, 0.5 + spelling / 4) if words.intersection(name.split()) else spelling

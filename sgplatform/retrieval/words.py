@@ -6,6 +6,21 @@ from functools import lru_cache
 FILLERS = frozenset({"a", "an", "the", "is", "are"})
 """Words that may stand anywhere and mean nothing, unless they are part of a stored name."""
 
+NUMBER_WORDS = {
+    "one": 1,
+    "two": 2,
+    "three": 3,
+    "four": 4,
+    "five": 5,
+    "six": 6,
+    "seven": 7,
+    "eight": 8,
+    "nine": 9,
+}
+
+_PEOPLE = frozenset(
+    {"man", "woman", "child", "kid", "boy", "girl", "guy", "lady", "baby", "human", "pedestrian"}
+)
 _IRREGULAR_FORMS = """
     person:people,persons man:men woman:women child:children foot:feet tooth:teeth mouse:mice goose:geese
     ox:oxen cactus:cacti knife:knives leaf:leaves shelf:shelves wolf:wolves calf:calves loaf:loaves
@@ -53,3 +68,9 @@ def same_words(these: Sequence[str], those: Sequence[str]) -> bool:
     return len(these) == len(those) and all(
         base_forms(this) & base_forms(that) for this, that in zip(these, those, strict=True)
     )
+
+
+def kin(phrase: str) -> frozenset[str]:
+    """`person` for each word for one, and the reverse. Neither spelling nor embeddings bring them near."""
+    forms = base_forms(phrase)
+    return _PEOPLE if "person" in forms else frozenset({"person"} if forms & _PEOPLE else ())
