@@ -41,6 +41,7 @@ def main() -> None:
     for title, names, least in (
         ("with one of the 11 basic colours", BASIC, 0.0),
         ("with any colour, such as tan or silver", BASIC | OTHER, 0.0),
+        ("with a basic colour, not taken for a person", BASIC, 1e-9),
         ("with a basic colour, where ingest stores one", BASIC, AttributeSettings.min_score),
     ):
         rows = [

@@ -73,7 +73,7 @@ def main() -> None:
             partial(stock, model, workers=0, half=False),
             max(count // 10, 1),
         ),
-        "the same, float16, 12 loaders": (partial(stock, model, workers=12, half=True), count // 2),
+        "the same, float16, 12 loaders": (partial(stock, model, workers=12, half=True), count),
         "sgplatform, file to SceneGraph": (lambda files: list(pipeline.scenes(files)), count),
     }
     print(f"{pipeline.device!s:<34}{'images':>8}{'images/s':>10}")

@@ -119,8 +119,7 @@ class Pipeline:
             )
             for picture, its, attributes in zip(batch, found, described, strict=True)
         ]
-        features = [its.features.numpy() for its in found]
-        return relate(self.model, scenes, self.profile.relations, features=features)
+        return relate(self.model, scenes, self.profile.relations, features=[its.features for its in found])
 
     def _load_head(self, store: "Store | None") -> AttributeHead:
         found = find_model(store, self.profile.attributes.model or None, kind=KIND)

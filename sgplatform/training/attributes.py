@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from sgplatform.errors import InputError
-from sgplatform.models.attributes.head import KIND
 from sgplatform.models.attributes.colours import colour_features, colour_samples
+from sgplatform.models.attributes.head import KIND
 from sgplatform.models.attributes.network import AttributeNetwork
 from sgplatform.models.attributes.people import names_a_person
 from sgplatform.models.detectors.cached import CachedDetector
@@ -129,7 +129,8 @@ def _examples(
             targets[owner, names.index(name)] = score
     targets[:, -1] = torch.tensor([names_a_person(label) for label in objects.labels])
     rows = torch.tensor([labels.index(label) + 1 if label in labels else 0 for label in objects.labels])
-    colours = colour_features(colour_samples(detector.detector.read(scene.image), objects.boxes))
+    samples = colour_samples(detector.detector.read(scene.image), objects.boxes)
+    colours = colour_features(torch.from_numpy(samples))
     return list(map(Example, torch.from_numpy(detector.features(scene)), colours, rows, targets))
 
 

@@ -52,8 +52,8 @@ def test_a_half_precision_batch_agrees_with_single_pictures_on_the_cpu(settings,
     assert gpu.batch_size > 1
     for picture, ours in zip(pictures, gpu.detect(pictures), strict=True):
         (expected,) = cpu.detect([picture])
-        error = (ours.features[:3] - expected.features[:3]).norm() / expected.features[:3].norm()
-        assert error < 0.01
+        error = ours.features[:3] - expected.features[:3]
+        assert np.linalg.norm(error) < 0.01 * np.linalg.norm(expected.features[:3])
         assert ours.objects.scores[3] == pytest.approx(expected.objects.scores[3], abs=0.01)
         assert geometry.iou(ours.objects.boxes[3], expected.objects.boxes[3:]).max() > 0.95
 

@@ -79,7 +79,7 @@ def test_any_shape_runs(tmp_path, size):
     (found,) = detector.detect([detector.read(probe(tmp_path / "odd.png"), outside)])
     assert found.objects[:2] == outside
     assert found.features.shape == (len(found.objects), detector.feature_size)
-    assert found.features.isfinite().all()
+    assert np.isfinite(found.features).all()
 
 
 def test_the_cache_serves_without_the_file_and_never_keeps_an_edited_one(tmp_path, monkeypatch, photo):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sgplatform.models.detectors.base import Picture
@@ -35,14 +36,14 @@ def colour_features(samples: Tensor) -> Tensor:
     return 2 * torch.cat([counts, figure / figure.sum(dim=-1, keepdim=True)], dim=1).sqrt().flatten(1)
 
 
-def colour_samples(picture: Picture, boxes: Floats) -> Tensor:
+def colour_samples(picture: Picture, boxes: Floats) -> NDArray[np.uint8]:
     """(N, _GRID², 3): pixels on an even grid over each box and its surroundings."""
     steps = (np.arange(_GRID) + 0.5 - _MARGIN) / (_GRID - 2 * _MARGIN)
     height, width, _ = picture.pixels.shape
     x1, y1, x2, y2 = (boxes / picture.extent).T[..., None]
     rows = ((y1 + steps * (y2 - y1)) * height).clip(0, height - 1).astype(int)
     columns = ((x1 + steps * (x2 - x1)) * width).clip(0, width - 1).astype(int)
-    return torch.from_numpy(picture.pixels[rows[:, :, None], columns[:, None, :]]).flatten(1, 2)
+    return picture.pixels[rows[:, :, None], columns[:, None, :]].reshape(-1, _GRID**2, 3)
 
 
 def _binned(values: Tensor, bins: int) -> Tensor:

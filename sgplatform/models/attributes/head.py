@@ -55,6 +55,10 @@ class AttributeHead:
         self._is_pose = np.array([name in POSES for name in self.names])
         self._kinds: dict[str, tuple[int, float]] = {}
 
+    def score(self, picture: Picture, found: Detections) -> Floats:
+        """(N, A) for a picture with objects: the probability of each of `names`, under the default rules."""
+        return self._scores([picture], [found], AttributeSettings())
+
     def describe(
         self, pictures: Sequence[Picture], found: Sequence[Detections], settings: AttributeSettings
     ) -> list[Attributes]:
@@ -76,12 +80,17 @@ class AttributeHead:
         """For all objects in turn: the probability of each of `names`, and 0 where one does not apply."""
         kinds = self._kinds_of([label for its in found for label in its.objects.labels])
         rows, thresholds = map(np.array, zip(*kinds, strict=True))
-        samples = torch.cat(list(map(colour_samples, pictures, (its.objects.boxes for its in found))))
-        logits = self._network(
-            torch.cat([its.features for its in found]).to(self._device),
-            torch.cat([colour_features(some) for some in samples.to(self._device).split(_BOXES_AT_ONCE)]),
-            torch.from_numpy(rows).to(self._device),
+        # Joined by numpy: beside a GPU, waking torch's CPU threads costs more than the work.
+        features, samples, labels = (
+            torch.from_numpy(np.concatenate(parts)).to(self._device)
+            for parts in (
+                [its.features for its in found],
+                list(map(colour_samples, pictures, (its.objects.boxes for its in found))),
+                [rows],
+            )
         )
+        colours = torch.cat([colour_features(some) for some in samples.split(_BOXES_AT_ONCE)])
+        logits = self._network(features, colours, labels)
         scores = logits.sigmoid().cpu().numpy().astype(float)
         is_person = scores[:, -1] >= thresholds
         withheld = is_person[:, None] & ~self._is_pose & (not settings.describe_people)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from sgplatform.images.reading import file_of, read_upright
@@ -40,8 +39,8 @@ class Picture:
 @dataclass(frozen=True)
 class Detections:
     objects: Objects
-    features: torch.Tensor
-    """(N, D) in float32, on the CPU."""
+    features: NDArray[np.float32]
+    """(N, D)."""
 
 
 class Detector(ABC):

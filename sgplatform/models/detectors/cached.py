@@ -54,7 +54,7 @@ class CachedDetector:
         """One backbone pass serves both the scene's boxes and the detected ones."""
         (result,) = self.detector.detect([self.detector.read(scene.image, scene.objects)], search=True)
         both = SceneGraph(scene.image, result.objects)
-        self._features.put(dict(zip(box_keys(both), result.features.numpy(), strict=True)))
+        self._features.put(dict(zip(box_keys(both), result.features, strict=True)))
         found = result.objects[len(scene.objects) :]
         columns = json.dumps([found.boxes.tolist(), found.labels, found.scores.tolist()])
         self._detections.put_bytes({str(scene.image.digest): columns.encode()})

@@ -69,7 +69,7 @@ class DetrDetector(Detector):
         padded = np.zeros((len(pictures), max(map(len, objects)), 4), np.float32)
         for rows, picture, its in zip(padded, pictures, objects, strict=True):
             rows[: len(its)] = its.boxes / picture.extent
-        features = pool_boxes(maps, torch.from_numpy(padded).to(self._device)).cpu()
+        features = pool_boxes(maps, torch.from_numpy(padded).to(self._device)).cpu().numpy()
         return [Detections(its, rows[: len(its)]) for its, rows in zip(objects, features, strict=True)]
 
     def _stacked(self, pictures: Sequence[Picture]) -> torch.Tensor:
