@@ -4,7 +4,8 @@ python benchmarks/import_memory.py [--images 108077] [--dry-run] [--sparse] [--f
 
 The scenes have Visual Genome's mean sizes, and names follow a power law over vocabularies of its size.
 --sparse keeps the number of images and the size of the file, with 10 rows a scene in place of 82; the rest is
-region descriptions, which are parsed but not stored. Linux only, since the peaks are the kernel's own high-water marks.
+region descriptions, which are parsed but not stored.
+Linux only, since the peaks are the kernel's own high-water marks.
 """
 
 import argparse

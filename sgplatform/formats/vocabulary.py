@@ -9,6 +9,9 @@ from sgplatform.scene import SceneGraph
 if TYPE_CHECKING:
     from sgplatform.store import Store
 
+_HUMAN_OBJECTS = """
+    MATCH (d:Dataset:Sgp) WHERE $dataset IS NULL OR d.name = $dataset
+    MATCH (d)<-[:IN_DATASET]-(i:Sgp) MATCH (i)-[:CONTAINS]->(o:Sgp) WHERE o.dataset = d.name"""
 _NAMES_OF = (
     "RETURN DISTINCT o.label AS name",
     "MATCH (o)-[r:RELATES]->() WHERE r.source = $human RETURN DISTINCT r.predicate AS name",
@@ -27,11 +30,10 @@ class Vocabulary:
     @classmethod
     def of_store(cls, store: "Store", dataset: str | None = None) -> Self:
         """The names in human labels, sorted. All splits count, so that their numbers agree."""
-        start = "MATCH (o:Object) WHERE o.source = $human AND ($dataset IS NULL OR o.dataset = $dataset)"
-        start += " AND 'Sgp' IN labels(o)"
         parameters = {"human": HUMAN, "dataset": dataset and normalise(dataset)}
         tables = (
-            sorted(row["name"] for row in store.cypher(f"{start} {end}", parameters)) for end in _NAMES_OF
+            sorted(row["name"] for row in store.cypher(f"{_HUMAN_OBJECTS} {end}", parameters))
+            for end in _NAMES_OF
         )
         return cls(*({name: number for number, name in enumerate(names)} for names in tables))
 
