@@ -42,14 +42,16 @@ def run(job: Job) -> Trained:
     settings = settings_from(CalibrationSettings, job.recipe.network, f"[network] of {job.recipe.name}")
     card = job.parent.card
     model = network_of(job.parent, card.name).to(job.device)
-    with progress_bar(
-        "Detecting", len(job.training) + len(job.validation), "images", show=job.progress
-    ) as advance:
-        training, validation = [], []
-        for scenes, kept in ((job.training, training), (job.validation, validation)):
+
+    def detected(scenes: Sequence[SceneGraph]) -> list[tuple[SceneGraph, SceneGraph]]:
+        found = []
+        with progress_bar("Detecting", len(scenes), "images", show=job.progress) as advance:
             for both in with_detections(scenes, settings.min_box_score, str(job.device)):
-                kept.append(both)
+                found.append(both)
                 advance(1)
+        return found
+
+    training, validation = detected(job.training), detected(job.validation)
     if not training:
         raise InputError("calibration needs annotated scenes that have image files or predicted boxes")
     model.card = replace(card, calibration=_fitted(model, training))

@@ -10,7 +10,7 @@ from sgplatform.scene.layers import merged
 from sgplatform.store import Store
 from sgplatform.training.job import hold_out
 
-_WHOLE_QUERY = re.compile(r"\s*(MATCH|OPTIONAL|WITH|UNWIND|CALL|CYPHER|//)\b", re.IGNORECASE)
+_WHOLE_QUERY = re.compile(r"(\s|//.*\n)*(MATCH|OPTIONAL|WITH|UNWIND|CALL)\b", re.IGNORECASE)
 
 
 def choose_scenes(
@@ -45,7 +45,7 @@ def _matching(store: Store, where: str) -> set[str]:
     ids = [value.get("id") if isinstance(value, dict) else value for value in values]
     if not all(isinstance(each, str) for each in ids):
         raise InputError("the filter's first column must hold images or their ids")
-    return set(ids)
+    return set(map(str, ids))
 
 
 def _as_labels(scene: SceneGraph, source: str) -> SceneGraph:

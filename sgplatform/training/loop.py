@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
@@ -78,7 +78,10 @@ def fit(
     """
     run = _Run(module, loss, training, schedule)
     if checkpoint and checkpoint.exists():
-        run.restore(checkpoint)
+        try:
+            run.restore(checkpoint)
+        except (SafetensorError, RuntimeError, KeyError) as error:
+            raise ModelError(f"cannot resume from {checkpoint}; delete it to start again") from error
     with progress_bar("Training", run.steps * schedule.epochs, "steps", show=progress) as advance:
         advance(run.steps * len(run.curves))
         while len(run.curves) < schedule.epochs and run.epochs_since_best < schedule.patience:
@@ -160,7 +163,7 @@ class _Run:
         return {name: tensor.clone() for name, tensor in self.module.state_dict().items()}
 
     def save(self, path: Path) -> None:
-        groups = {
+        groups: dict[str, dict[Any, Tensor]] = {
             "module": self.module.state_dict(),
             "best": self.best,
             "mean": dict(enumerate(self.averaged)),

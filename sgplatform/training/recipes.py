@@ -40,7 +40,7 @@ def read_recipe(recipe: str | Path, overrides: Mapping[str, Any] | None = None) 
     if not path.is_file():
         raise NotFoundError(f"{recipe} is no file and no bundled recipe ({', '.join(bundled_recipes())})")
     try:
-        table = {"name": path.stem, "network": {}, "schedule": {}} | tomllib.loads(
+        table: dict[str, Any] = {"name": path.stem, "network": {}, "schedule": {}} | tomllib.loads(
             path.read_text("utf-8-sig")
         )
     except ValueError as error:

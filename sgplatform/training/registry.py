@@ -126,6 +126,14 @@ def _data_of(card: ModelCard) -> str:
     )
 
 
+def _last_schedule(card: ModelCard) -> dict[str, Any]:
+    """Of the run that made the weights, which a calibration leaves as they are."""
+    recipes = [*(run["recipe"] for run in card.earlier), card.recipe]
+    return next((each for each in reversed(recipes) if each.get("trainer") != "calibration"), {}).get(
+        "schedule", {}
+    )
+
+
 def describe_model(store: Store | None, model: str | Path | None = None) -> dict[str, Any]:
     """A model's card as one flat row."""
     found = find_model(store, model)
@@ -139,7 +147,7 @@ def describe_model(store: Store | None, model: str | Path | None = None) -> dict
     sections = {
         "": card.metrics | card.data | {key: len(names) for key, names in card.vocabulary.items()},
         "network.": card.settings,
-        "schedule.": card.recipe.get("schedule", {}),
+        "schedule.": _last_schedule(card),
         "labels seen by ": {component: len(seen.labels) for component, seen in card.learned_from.items()},
         "pixels seen by ": {component: len(seen.pixels) for component, seen in card.learned_from.items()},
     }

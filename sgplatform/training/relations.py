@@ -98,7 +98,7 @@ def _summed(first: Statistics, second: Statistics) -> Statistics:
 
 
 def _metrics(network: RelationNetwork, scenes: Sequence[SceneGraph]) -> dict[str, float]:
-    metrics = {}
+    metrics: dict[str, float] = {}
     for task in ("predicate", "predcls"):
         figures = score_model(network, scenes, Protocol(task, at=(50,)), network.statistics).figures
         metrics |= {f"{task} {name}": round(value, 2) for name, value in figures.items() if name[0] != "n"}

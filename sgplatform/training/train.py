@@ -93,7 +93,7 @@ def train(
         if card.curves:
             plot_curves(card, folder / "curves.png")
         sizes = len(training), len(validation), len(card.curves)
-        result = TrainingResult(str(out or found.name), folder, *sizes, resumed, card.metrics)
+        result = TrainingResult(str(folder) if out else found.name, folder, *sizes, resumed, card.metrics)
         run.model = found.version
         run.results.update(vars(result))
     return result
