@@ -1,16 +1,16 @@
 """The images that could match a pattern, best first, read from the cells of its rarest need."""
 
 import heapq
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
 from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.scope import Scope
-from sgplatform.retrieval.terms import Need
+from sgplatform.retrieval.terms import Need, names_of
 from sgplatform.store import search_keys as keys
-from sgplatform.store.search_keys import POSITIONS, SCORED, SHARDS, Term
+from sgplatform.store.search_keys import POSITIONS, SCORED, SHARDS
 
 Rank = tuple[float, str]
 """Minus the score, then the image id: results come in this order."""
@@ -36,10 +36,6 @@ _INDEXES = {
     "attribute": _Index("()-[row:HAS_ATTRIBUTE]->()", "cell", "described"),
     "object": _Index("(row:Object)", "cell", "label"),
 }
-
-
-def _whole_key(term: Term) -> str:
-    return term.subject if term.kind == "object" else "\t".join(filter(None, term[1:]))
 
 
 def _positions(block: str, start: int, end: int) -> range:
@@ -73,7 +69,7 @@ class IndexedCandidates(Candidates):
         self._reader = reader
         lead = min(needs, key=lambda need: sum(need.counts.values()) + _ROWS_A_TERM * len(need.counts))
         self._unread = dict(lead.counts)
-        self._index = _INDEXES[next((term.kind for term, _ in lead.counts), "object")]
+        self._index, self._all_rows = _INDEXES[lead.kind], lead.all_rows
         self._needs = [need for need in needs if need.in_context]
         self._filters = [
             sorted(need.tokens)
@@ -125,12 +121,10 @@ class IndexedCandidates(Candidates):
 
     def _read_rare_terms_whole(self) -> None:
         if self._index.whole:
-            rows: Counter[str] = Counter()
-            for (term, _), count in self._unread.items():
-                rows[_whole_key(term)] += count
-            rare = {key for key, count in rows.items() if count * _LOOKUPS_A_ROW <= self._lookups}
-            self._read(self._index.whole, sorted(rare))
-            self._unread = {one: n for one, n in self._unread.items() if _whole_key(one[0]) not in rare}
+            names = {names_of(term) for term, _ in self._unread}
+            rare = {one for one in names if self._all_rows[one] * _LOOKUPS_A_ROW <= self._lookups}
+            self._read(self._index.whole, sorted(map("\t".join, rare)))
+            self._unread = {one: n for one, n in self._unread.items() if names_of(one[0]) not in rare}
 
     def _read(self, property: str, values: list[str]) -> None:
         if not values:

@@ -19,12 +19,11 @@ from sgplatform.retrieval.ranking import best_first
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
 from sgplatform.retrieval.scope import PREDICTED, Scope
 from sgplatform.retrieval.search import Match, MatchedObject, check_limits
-from sgplatform.retrieval.terms import Wanted, in_view, term_counts
+from sgplatform.retrieval.terms import PEERS, Wanted, in_view, term_counts
 from sgplatform.scene import SceneGraph, layers
 from sgplatform.store import Store, search_keys
 
 LEAST_COSINE = 0.6
-_PEERS = tuple(str(number + 1) for number in range(search_keys.MOST_PEERS))
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ def _likeness(
 
 def _stored_counts(facts: list[Fact], scope: Scope, reader: Reader) -> Counter[Fact]:
     wanted: list[Wanted] = [
-        ("object", fact, ("",), _PEERS)
+        ("object", fact, ("",), PEERS)
         if len(fact) == 1
         else ("attribute" if len(fact) == 2 else "triple", fact[:1], fact[1:2], fact[2:] or ("",))
         for fact in facts
@@ -125,7 +124,7 @@ def _stored_synonyms(labels: list[str], scope: Scope, reader: Reader) -> dict[st
         return {}
     from sgplatform.models.embeddings import embed_labels
 
-    (counts,) = term_counts([("object", None, ("",), _PEERS)], reader)
+    (counts,) = term_counts([("object", None, ("",), PEERS)], reader)
     if not (known := sorted({term.subject for term, _ in in_view(counts, scope)})):
         return {}
     cosines = embed_labels(labels) @ embed_labels(known).T

@@ -1,7 +1,7 @@
 """What a pattern needs an image to hold, in the terms of the store's search keys."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import product
 
 from sgplatform.names import HUMAN
@@ -15,43 +15,48 @@ Counts = dict[tuple[Term, str], int]
 """Stored rows, by term and block."""
 Wanted = tuple[str, Names, Names, Names]
 """A kind of term, and the subjects, predicates and objects that will do."""
+PEERS = tuple(str(number + 1) for number in range(MOST_PEERS))
 
 
-@dataclass(frozen=True)
 class Need:
-    """Every match uses `times` rows with these terms."""
+    """Every match uses `times` rows that have one of these terms."""
 
-    counts: Counts
-    times: int = 1
-    in_context: bool = True
-    """Whether its tokens bound a factor of the score that no other need does."""
-    tokens: frozenset[str] = field(init=False)
+    def __init__(self, wanted: Wanted, times: int, stored: Counts, scope: Scope) -> None:
+        self.kind, labels = wanted[:2]
+        self.times, self.counts = times, in_view(stored, scope)
+        if self.kind == "object" and labels and len(labels) == 1:
+            least = min(times, MOST_PEERS)
+            self.counts = {one: count for one, count in self.counts.items() if int(one[0].object) >= least}
+        self.in_context = self.kind != "predicate" and (self.kind, labels) != ("object", None)
+        """Whether its tokens bound a factor of the score that no other need does."""
+        self.tokens = frozenset(token(*names_of(term)) for term, _ in self.counts)
+        self.all_rows: Counter[tuple[str, ...]] = Counter()
+        """About how many rows have the names of each term, in view or not."""
+        for (term, _), count in stored.items():
+            self.all_rows[names_of(term)] += count * (int(term.object) if self.kind == "object" else 1)
 
-    def __post_init__(self) -> None:
-        names = {
-            (term.subject,) if term.kind == "object" else filter(None, term[1:]) for term, _ in self.counts
-        }
-        object.__setattr__(self, "tokens", frozenset(token(*parts) for parts in names))
+
+def names_of(term: Term) -> tuple[str, ...]:
+    return (term.subject,) if term.kind == "object" else tuple(filter(None, term[1:]))
 
 
 def needs_of(required: Conjunction, scope: Scope, reader: Reader) -> list[Need]:
     """Any one of them leads to all images that match."""
-    wanted: list[tuple[Wanted, int, bool]] = []
+    wanted: list[tuple[Wanted, int]] = []
     for subject, predicates, target in required.relations:
         if subject.labels or target.labels:
-            times = max(subject.count, target.count)
-            wanted.append((("triple", subject.labels, predicates, target.labels), times, True))
+            wanted.append(
+                (("triple", subject.labels, predicates, target.labels), max(subject.count, target.count))
+            )
         if not (subject.labels and target.labels) and (predicates or not (subject.labels or target.labels)):
-            wanted.append((("predicate", ("",), predicates, ("",)), 1, False))
+            wanted.append((("predicate", ("",), predicates, ("",)), 1))
     for owner, names in required.attributes:
-        wanted.append((("attribute", owner.labels, names, ("",)), owner.count, True))
+        wanted.append((("attribute", owner.labels, names, ("",)), owner.count))
     for labels, things in _things_by_labels(required.variables).items():
-        least = min(things, MOST_PEERS) if labels and len(labels) == 1 else 1
-        peers = tuple(map(str, range(least, MOST_PEERS + 1)))
         if labels or not wanted:
-            wanted.append((("object", labels, ("",), peers), things, labels is not None))
-    found = term_counts([one for one, _, _ in wanted], reader)
-    return [Need(in_view(counts, scope), *rest) for counts, (_, *rest) in zip(found, wanted, strict=True)]  # type: ignore[arg-type]
+            wanted.append((("object", labels, ("",), PEERS), things))
+    found = term_counts([one for one, _ in wanted], reader)
+    return [Need(one, times, stored, scope) for (one, times), stored in zip(wanted, found, strict=True)]
 
 
 def _things_by_labels(variables: Iterable[Variable]) -> dict[Names, int]:

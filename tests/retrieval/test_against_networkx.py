@@ -12,6 +12,7 @@ from sgplatform.retrieval.pattern import PatternError
 from sgplatform.retrieval.search import explain, find
 from sgplatform.retrieval.vocabulary import Vocabulary
 from sgplatform.scene import ImageInfo, SceneBuilder
+from sgplatform.store import search_keys
 from tests.retrieval.reference import expected_rows
 
 LABELS, PREDICATES, ATTRIBUTES = ("person", "horse", "traffic light"), ("on", "next to"), ("red", "wooden")
@@ -68,7 +69,8 @@ def random_pattern(rng):
 @pytest.mark.parametrize("seed", range(2))
 def test_rows_and_order_equal_the_reference(store, seed, monkeypatch):
     rng = random.Random(seed)
-    if seed:  # as in a store so large that no term is read at once
+    if seed:  # as in a store so large that no term is read at once, with scenes too large for a context
+        monkeypatch.setattr(search_keys, "_MOST_FACTS", 12)
         monkeypatch.setattr(candidates, "_LOOKUPS_A_ROW", 10**9)
     for batch in random_batches(rng, 120):
         store.write(batch)
