@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 
 from sgplatform.errors import InputError, ModelError
@@ -46,7 +47,7 @@ class Pipeline:
         if not isinstance(model, RelationModel):
             model = load_model(store, model or self.profile.relations.model or None, device=self.device)
         self.model = model
-        embed_labels(self.detector.labels)  # all at once, or each new label would load the text encoder again
+        embed_labels(self.detector.labels)  # in one batch, not one at a time as they turn up
         self.head = self._load_head(store) if self.profile.attributes.enabled else None
 
     def version(self, given: Objects | None = None) -> str:
@@ -103,10 +104,10 @@ class Pipeline:
         size = self.detector.batch_size
         decoders = min(os.cpu_count() or 1, _MOST_DECODERS, 2 * size)
         for batch in batched_by(lambda picture: picture.pixels.shape, pictures(), size):
-            yield from self._predict(batch, search=boxes is None)
+            yield from self._predict(batch, only_given=boxes is not None)
 
-    def _predict(self, batch: Sequence[Picture], *, search: bool) -> list[SceneGraph]:
-        found = self.detector.detect(batch, search=search)
+    def _predict(self, batch: Sequence[Picture], *, only_given: bool) -> list[SceneGraph]:
+        found = self.detector.detect(batch)
         described = [Attributes()] * len(batch)
         if self.head:
             described = self.head.describe(batch, found, self.profile.attributes)
@@ -115,15 +116,20 @@ class Pipeline:
                 picture.image,
                 its.objects,
                 attributes=attributes,
-                predicted_by=self.version(None if search else picture.given),
+                predicted_by=self.version(picture.given if only_given else None),
             )
             for picture, its, attributes in zip(batch, found, described, strict=True)
         ]
-        return relate(self.model, scenes, self.profile.relations, features=[its.features for its in found])
+        if only_given:  # the detected objects have served to tell which of the given ones are people
+            scenes = [
+                each.keep_objects(np.arange(len(its.given))) for each, its in zip(scenes, batch, strict=True)
+            ]
+        features = [its.features[: len(each.objects)] for its, each in zip(found, scenes, strict=True)]
+        return relate(self.model, scenes, self.profile.relations, features=features)
 
     def _load_head(self, store: "Store | None") -> AttributeHead:
         found = find_model(store, self.profile.attributes.model or None, kind=KIND)
-        head = AttributeHead(found.folder, found.name, self.device)
+        head = AttributeHead(found.folder, found.name, self.device, self.detector.labels)
         if head.feature_version != self.detector.feature_version:
             raise ModelError(
                 f"{head.version} was trained on the features of another detector; "

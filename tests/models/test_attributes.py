@@ -51,9 +51,13 @@ def test_the_bundled_head_names_plain_colours_and_nothing_far_fetched(everything
 
 def test_a_person_gets_only_a_pose_under_any_name(everything, tmp_path):
     Image.fromarray(data.astronaut()).save(tmp_path / "a.png")
-    labels = ["person", "Woman", "tennis players", "person_2", "face", "hair", "astronaut", "class 0", "人"]
-    objects = Objects([[20, 15, 365, 511]] * len(labels), labels)
-    assert set() < set(everything.scene(tmp_path / "a.png", objects).attributes.names) <= POSES
+    for labels in (
+        ["person", "Woman", "tennis players", "person_2", "hair", "nurse"],
+        ["astronaut", "class 0"],
+    ):
+        objects = Objects([[20, 15, 365, 511]] * len(labels), labels)
+        assert set(everything.scene(tmp_path / "a.png", objects).attributes.names) <= POSES
+    assert set() < set(everything.scene(tmp_path / "a.png").attributes.names) & POSES
     asked = Pipeline(Profile(QUICK, AttributeSettings(min_score=0, describe_people=True)))
     assert "orange" in asked.scene(tmp_path / "a.png", objects).attributes.names
 

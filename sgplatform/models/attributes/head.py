@@ -10,7 +10,7 @@ import torch
 from sgplatform.errors import ModelError
 from sgplatform.models.attributes.colours import colour_features, colour_samples
 from sgplatform.models.attributes.network import AttributeNetwork
-from sgplatform.models.attributes.people import POSES, person_thresholds
+from sgplatform.models.attributes.people import POSES, are_people, verdicts
 from sgplatform.models.detectors.base import Detections, Picture
 from sgplatform.models.embeddings import embed_labels
 from sgplatform.models.folder import Trained, digest_of
@@ -38,7 +38,13 @@ class AttributeSettings:
 class AttributeHead:
     """An object gets only attributes that were seen on its kind, so no zebra is "parked"."""
 
-    def __init__(self, folder: Path, name: str | None = None, device: torch.device | str = "cpu") -> None:
+    def __init__(
+        self,
+        folder: Path,
+        name: str | None = None,
+        device: torch.device | str = "cpu",
+        detector_labels: Sequence[str] = (),
+    ) -> None:
         trained = Trained.read(folder)
         self.card = card = trained.card
         if card.kind != KIND:
@@ -52,8 +58,9 @@ class AttributeHead:
             self._network.load_state_dict(trained.weights)
         self._applies, self._device = self._network.applies.numpy(), device
         self._network.to(device)
+        self._known = {*self._labels, *detector_labels}
         self._is_pose = np.array([name in POSES for name in self.names])
-        self._kinds: dict[str, tuple[int, float]] = {}
+        self._kinds: dict[str, tuple[int, int]] = {}
 
     def score(self, picture: Picture, found: Detections) -> Floats:
         """(N, A) for a picture with objects: the probability of each of `names`, under the default rules."""
@@ -79,7 +86,7 @@ class AttributeHead:
     ) -> Floats:
         """For all objects in turn: the probability of each of `names`, and 0 where one does not apply."""
         kinds = self._kinds_of([label for its in found for label in its.objects.labels])
-        rows, thresholds = map(np.array, zip(*kinds, strict=True))
+        rows, verdict = map(np.array, zip(*kinds, strict=True))
         # Joined by numpy: beside a GPU, waking torch's CPU threads costs more than the work.
         features, samples, labels = (
             torch.from_numpy(np.concatenate(parts)).to(self._device)
@@ -92,15 +99,21 @@ class AttributeHead:
         colours = torch.cat([colour_features(some) for some in samples.split(_BOXES_AT_ONCE)])
         logits = self._network(features, colours, labels)
         scores = logits.sigmoid().cpu().numpy().astype(float)
-        is_person = scores[:, -1] >= thresholds
+        stops, boxes = (
+            np.cumsum([len(its.objects) for its in found])[:-1],
+            (its.objects.boxes for its in found),
+        )
+        is_person = np.concatenate(
+            list(map(are_people, np.split(verdict, stops), boxes, np.split(scores[:, -1], stops)))
+        )
         withheld = is_person[:, None] & ~self._is_pose & (not settings.describe_people)
         return scores[:, :-1] * (self._applies[rows] & ~withheld)
 
-    def _kinds_of(self, labels: Sequence[str]) -> list[tuple[int, float]]:
-        """For each label: the row of a trained one that means the same, or 0; and its person threshold."""
+    def _kinds_of(self, labels: Sequence[str]) -> list[tuple[int, int]]:
+        """For each label: the row of a trained one that means the same, or 0; and whether it names a person."""
         if new := sorted(set(labels) - set(self._kinds)):
             cosines = embed_labels(new) @ embed_labels(self._labels).T
             rows = np.where(cosines.max(axis=1) >= _SAME_MEANING, cosines.argmax(axis=1) + 1, 0).tolist()
-            kinds = zip(rows, person_thresholds(new, self._labels), strict=True)
+            kinds = zip(rows, verdicts(new, self._labels, self._known), strict=True)
             self._kinds.update(zip(new, kinds, strict=True))
         return [self._kinds[label] for label in labels]

@@ -4,11 +4,13 @@ A list of forbidden words would leak, since "white" or "gray" is harmless on a c
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from sgplatform.models.embeddings import embed_labels
+from sgplatform.scene import geometry
+from sgplatform.scene.geometry import Floats, Ints, Mask
 
 POSES = frozenset({"standing", "sitting", "walking", "running", "lying", "jumping", "crouching", "kneeling"})
 _WORDS = """person people human man men woman women boy girl child children kid baby toddler teenager adult
@@ -18,7 +20,7 @@ face head hair beard mustache skin neck body arm hand finger leg"""
 _PEOPLE_AND_THEIR_PARTS = tuple(_WORDS.split())
 _SURELY_A_PERSON, _SURELY_A_THING = 0.1, -0.2
 """By how much a label is nearer in meaning to people than to things."""
-_LOOKS_LIKE_A_PERSON = 0.15
+THING, UNCLEAR, PERSON = range(3)
 
 
 def names_a_person(label: str) -> bool:
@@ -27,17 +29,22 @@ def names_a_person(label: str) -> bool:
     return last in _PEOPLE_AND_THEIR_PARTS or last.removesuffix("s") in _PEOPLE_AND_THEIR_PARTS
 
 
-def person_thresholds(labels: Sequence[str], trained: Sequence[str]) -> list[float]:
-    """For each label, the head's score for "a person" from which its object is taken for one.
+def verdicts(labels: Sequence[str], trained: Sequence[str], known: Collection[str]) -> list[int]:
+    """PERSON for "nurse", THING for "couch", and UNCLEAR where the label does not tell: "class 0".
 
-    That is any score for "nurse", none for "couch", and a low one where the label does not tell: "class 0".
+    A `known` label is one that a model tells from "person", so it is taken at its word.
     """
     things = [label for label in trained if not names_a_person(label)] or ["object"]
     to_people, to_things = (
         np.sort(embed_labels(labels) @ embed_labels(words).T)[:, -2:].mean(axis=1)
         for words in (_PEOPLE_AND_THEIR_PARTS, things)
     )
-    named, known = np.array([names_a_person(label) for label in labels]), np.isin(labels, things)
-    margins = to_people - to_things
-    cases = [named, known | (margins <= _SURELY_A_THING), margins >= _SURELY_A_PERSON]
-    return np.select(cases, [0, np.inf, 0], _LOOKS_LIKE_A_PERSON).tolist()
+    named, margins = np.array([names_a_person(label) for label in labels]), to_people - to_things
+    cases = [named, np.isin(labels, list(known)) | (margins <= _SURELY_A_THING), margins >= _SURELY_A_PERSON]
+    return np.select(cases, [PERSON, THING, PERSON], UNCLEAR).tolist()
+
+
+def are_people(verdict: Ints, boxes: Floats, looks_like_one: Floats) -> Mask:
+    """Of one picture's objects. An unclear one is a person if it lies on a person's box, or looks like one."""
+    overlap = geometry.iou(boxes[:, None], boxes[None, verdict == PERSON]).max(axis=1, initial=0)
+    return (verdict == PERSON) | ((verdict == UNCLEAR) & ((overlap >= 0.5) | (looks_like_one >= 0.5)))

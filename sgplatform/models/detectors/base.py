@@ -57,8 +57,8 @@ class Detector(ABC):
         """The width and height at which it wants a picture."""
 
     @abstractmethod
-    def detect(self, pictures: Sequence[Picture], *, search: bool = True) -> list[Detections]:
-        """For pictures of one size: the given objects, then with `search` those it finds, the best first."""
+    def detect(self, pictures: Sequence[Picture]) -> list[Detections]:
+        """For pictures of one size: the given objects, then those it finds, the best first."""
 
     def read(self, image: ImageInfo, given: Objects | None = None) -> Picture:
         """Decode an image's file. Any thread may call this."""

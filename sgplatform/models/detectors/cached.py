@@ -52,7 +52,7 @@ class CachedDetector:
 
     def _run(self, scene: SceneGraph) -> None:
         """One backbone pass serves both the scene's boxes and the detected ones."""
-        (result,) = self.detector.detect([self.detector.read(scene.image, scene.objects)], search=True)
+        (result,) = self.detector.detect([self.detector.read(scene.image, scene.objects)])
         both = SceneGraph(scene.image, result.objects)
         self._features.put(dict(zip(box_keys(both), result.features, strict=True)))
         found = result.objects[len(scene.objects) :]

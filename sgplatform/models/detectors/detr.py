@@ -55,17 +55,15 @@ class DetrDetector(Detector):
         return max(round(width * scale), 1) * STRIDE, max(round(height * scale), 1) * STRIDE
 
     @torch.no_grad()
-    def detect(self, pictures: Sequence[Picture], *, search: bool = True) -> list[Detections]:
+    def detect(self, pictures: Sequence[Picture]) -> list[Detections]:
         maps = self._network.encode(self._stacked(pictures))
-        objects = [picture.given for picture in pictures]
-        if search:
-            logits, boxes = self._network.decode(maps[-1])
-            scores, classes = logits.softmax(dim=-1)[..., :-1].max(dim=-1)
-            slots = (
-                torch.cat([boxes.clamp(0, 1), scores[..., None], classes[..., None]], dim=-1).cpu().numpy()
-            )
-            found = map(self._objects, pictures, slots)
-            objects = [Objects.concatenate(parts) for parts in zip(objects, found, strict=True)]
+        logits, boxes = self._network.decode(maps[-1])
+        scores, classes = logits.softmax(dim=-1)[..., :-1].max(dim=-1)
+        slots = torch.cat([boxes.clamp(0, 1), scores[..., None], classes[..., None]], dim=-1).cpu().numpy()
+        objects = [
+            Objects.concatenate([picture.given, self._objects(picture, its)])
+            for picture, its in zip(pictures, slots, strict=True)
+        ]
         padded = np.zeros((len(pictures), max(map(len, objects)), 4), np.float32)
         for rows, picture, its in zip(padded, pictures, objects, strict=True):
             rows[: len(its)] = its.boxes / picture.extent
