@@ -19,7 +19,9 @@ LAST: Rank = (1.0, "")
 _ROWS_A_TERM = 60
 """Looking a term's cells up costs about as much as reading this many rows."""
 _LOOKUPS_A_ROW = 3
+_GROWTH = 3
 _MOST_ROWS_A_READ = 50_000
+_MOST_CELLS_A_PROBE = 1024
 _MOST_TOKENS_IN_CYPHER = 4
 
 
@@ -36,10 +38,6 @@ _INDEXES = {
     "attribute": _Index("()-[row:HAS_ATTRIBUTE]->()", "cell", "described"),
     "object": _Index("(row:Object)", "cell", "label"),
 }
-
-
-def _positions(block: str, start: int, end: int) -> range:
-    return range(max(start, SHARDS), end) if block == SCORED else range(start, min(end, SHARDS))
 
 
 def _best_rank_at(position: int) -> Rank:
@@ -82,7 +80,7 @@ class IndexedCandidates(Candidates):
             if (scope.sees_human if mark == keys.HUMAN_MARK else scope.sees_predicted)
         }
         self._seen: dict[str, Rank] = {}
-        self._position, self._rows_a_read, self._lookups = 0, 0.0, 0
+        self._position, self._rows_a_read, self._lookups = 0, 0, 0
         self._skip_empty_blocks()
 
     @property
@@ -90,34 +88,47 @@ class IndexedCandidates(Candidates):
         return _best_rank_at(self._position)
 
     def _skip_empty_blocks(self) -> None:
-        starts = (_positions(block, self._position, POSITIONS) for _, block in self._unread)
-        self._position = min((positions[0] for positions in starts if positions), default=POSITIONS)
+        blocks = {block for _, block in self._unread}
+        if self._position < SHARDS and blocks <= {SCORED}:
+            self._position = SHARDS
+        if self._position >= SHARDS and SCORED not in blocks:
+            self._position = POSITIONS
 
     def read_more(self, wanted: int, enough: Rank) -> None:
         start, scored = self._position, self._position >= SHARDS
-        # Shards are evenly filled. Bands are not: a long step could land in the thick of the scores.
-        cells, block_end, least, growth = (
-            (keys.BANDS, POSITIONS, 10, 1.3) if scored else (SHARDS, SHARDS, 1, 3)
-        )
         earlier = 0 if start == SHARDS else self._rows_a_read
-        self._rows_a_read = min(
-            max(earlier * growth, 3 * wanted * (1 + len(self._filters))), _MOST_ROWS_A_READ
-        )
-        in_block = sum(count for (_, block), count in self._unread.items() if (block == SCORED) == scored)
-        end = min(start + max(least, int(cells * self._rows_a_read / in_block)), block_end)
+        rows = min(max(earlier, 3 * wanted * (1 + len(self._filters))), _MOST_ROWS_A_READ)
+        counts = [count for (_, block), count in self._unread.items() if (block == SCORED) == scored]
+        if scored:
+            end = min(start + max(_MOST_CELLS_A_PROBE // len(counts), 16), POSITIONS)
+        else:
+            end = min(start + max(SHARDS * rows // sum(counts), 1), SHARDS)
         end = next((position for position in range(start + 1, end) if _best_rank_at(position) > enough), end)
+        filled_at = self._probe(start, end, rows) if scored and sum(counts) > 2 * rows else None
+        self._rows_a_read = rows * _GROWTH if filled_at or not scored else rows
+        end = filled_at or end
         self._lookups += end - start
         self._read_rare_terms_whole()
-        self._read(
-            self._index.cell,
-            [
-                keys.cell_prefix(term, block) + keys.CELL_SUFFIXES[position]
-                for term, block in self._unread
-                for position in _positions(block, start, end)
-            ],
-        )
+        self._read(self._index.cell, self._cells(start, end))
         self._position = end
         self._skip_empty_blocks()
+
+    def _cells(self, start: int, end: int) -> list[str]:
+        """In the order of their positions."""
+        prefixes = [keys.cell_prefix(*one) for one in self._unread if (one[1] == SCORED) == (start >= SHARDS)]
+        return [prefix + suffix for suffix in keys.CELL_SUFFIXES[start:end] for prefix in prefixes]
+
+    def _probe(self, start: int, end: int, rows: int) -> int | None:
+        """The position by which the bands hold that many rows. Unlike shards, they are unevenly filled.
+
+        It relies on the engine reading cells in the order given, but only for speed.
+        """
+        found, last = self._reader.value(
+            f"MATCH {self._index.match} WHERE row.{self._index.cell} IN $values WITH row LIMIT $rows "
+            f"RETURN [count(row), max(right(row.{self._index.cell}, 3))]",
+            {"values": self._cells(start, end), "rows": rows},
+        )
+        return keys.position_of(last) + 1 if found == rows else None
 
     def _read_rare_terms_whole(self) -> None:
         if self._index.whole:
