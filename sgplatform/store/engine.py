@@ -74,7 +74,7 @@ def _start_server(layout: Layout, passwords: dict[str, str]) -> tuple[Any, int]:
         "queryMaxHeapElementsAllowedPerOp": -1,  # the limit on the queries' memory remains
     }
     start_jvm(
-        heap_size=os.environ.get("SGP_ENGINE_MEMORY", "2g"),
+        heap_size=os.environ.get("SGP_ENGINE_MEMORY", "1g"),
         jvm_args=[
             "-Xrs",  # or SIGTERM crashes the JVM
             "-XX:+UseParallelGC",

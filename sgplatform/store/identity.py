@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import PurePath
 
 from sgplatform.images.reading import SUFFIXES
@@ -26,6 +27,7 @@ def names_for(path: str) -> Iterator[str]:
     yield from ("/".join(parts[start:]) for start in range(1, len(parts)))
 
 
+@lru_cache(maxsize=1 << 15)
 def alias(dataset: str, name: str, *, from_annotations: bool) -> str:
     """`IN_DATASET.alias`. The two kinds of name are kept apart, since many files can share one."""
     return hashlib.sha256(f"{from_annotations}\t{dataset}\t{stem(name)}".encode()).hexdigest()[:16]

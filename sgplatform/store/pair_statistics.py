@@ -24,6 +24,8 @@ from sgplatform.store.schema import Properties, node_key, property_map, run_rows
 
 RETURN_PAIR = "RETURN properties(n), [(n)<-[o:OBSERVED_WITH]-(p:Sgp) | [p.name, o.count]]"
 _FACTORS = ("zoom_out", "zoom_in")
+Difference = dict[str, tuple[Statistics, Statistics]]
+"""For each dataset, what a write takes from its statistics and what it gives."""
 
 
 def read(run: Run, dataset: str, pairs: Iterable[CategoryPair] | None = None) -> Statistics:
@@ -43,15 +45,21 @@ def counted(records: Iterable[ImageRecord]) -> dict[str, Statistics]:
     }
 
 
-def update(run: Run, old: Iterable[ImageRecord], new: Iterable[ImageRecord]) -> None:
-    """Call it once the scenes are written."""
+def difference(old: Iterable[ImageRecord], new: Iterable[ImageRecord]) -> Difference:
     before, after = _counted_entries(old), _counted_entries(new)
-    ends: Counter[str] = Counter()
-    for dataset in {*before, *after}:
-        taken, given = (
+    return {
+        dataset: (
             statistics_of(_not_in(before[dataset], after[dataset])),
             statistics_of(_not_in(after[dataset], before[dataset])),
         )
+        for dataset in {*before, *after}
+    }
+
+
+def update(run: Run, change: Difference) -> None:
+    """Call it once the scenes are written."""
+    ends: Counter[str] = Counter()
+    for dataset, (taken, given) in change.items():
         stored = read(run, dataset, {*taken, *given})
         changed: Statistics = {}
         recount: dict[CategoryPair, set[str]] = {}

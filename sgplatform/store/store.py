@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from sgplatform.catalog import Catalog
     from sgplatform.priors.statistics import Statistics
     from sgplatform.scene import SceneGraph
+    from sgplatform.store.changes import WriteCounts
     from sgplatform.store.reading import StoredImage
     from sgplatform.store.record import ImageRecord
-    from sgplatform.store.writing import WriteCounts
 
 T = TypeVar("T")
 DEFAULT_LOCATION = "sgp-store"
@@ -86,27 +86,26 @@ class Store:
         Human labels replace the dataset's earlier ones on that image, and predictions replace the image's
         earlier predictions. A scene with neither only lists the file in the dataset.
         """
-        from sgplatform.store.writing import write_scenes
+        from sgplatform.store.changes import Batch
 
-        batch = list(scenes)
-        return self._transaction(lambda run: write_scenes(run, batch))
+        return self._transaction(Batch(list(scenes)).write)
 
     def write_all(
         self, scenes: Iterable[SceneGraph], on_written: Callable[[int], None] | None = None
     ) -> WriteCounts:
         """Store any number of scenes in several transactions. `on_written` gets the size of each."""
-        from sgplatform.store.writing import WriteCounts
+        from sgplatform.store.changes import Batch, WriteCounts
 
         counts = WriteCounts()
-        batches = _batches(scenes)
-        # The next batch is read while the engine works on this one.
+        batches = (Batch(some).planned_ahead() for some in _batches(scenes))
+        # The next batch is read and planned while the engine works on this one.
         with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(next, batches, [])
+            coming = reader.submit(next, batches, None)
             while batch := coming.result():
-                coming = reader.submit(next, batches, [])
-                counts += self.write(batch)
+                coming = reader.submit(next, batches, None)
+                counts += self._transaction(batch.write)
                 if on_written:
-                    on_written(len(batch))
+                    on_written(len(batch.scenes))
         return counts
 
     def datasets(self) -> list[str]:
@@ -169,8 +168,9 @@ class Store:
             """MATCH (d:Dataset:Sgp) WHERE $dataset IS NULL OR d.name = $dataset
             MATCH (d)<-[m:IN_DATASET]-(i:Sgp)
             RETURN d.name AS dataset, m.split AS split, count(*) AS images, sum(m.objects) AS objects,
-                sum(m.relations) AS relations, sum(m.attributes) AS attributes, sum(m.human_rows) AS human_rows,
-                count(i.uri) AS with_file, count(i.predicted_by) AS with_predictions""",
+                sum(m.relations) AS relations, sum(m.attributes) AS attributes,
+                sum(m.human_rows) AS human_rows, count(i.uri) AS with_file,
+                count(i.predicted_by) AS with_predictions""",
             {"dataset": dataset},
         )
         return sorted(rows, key=lambda row: (row["dataset"], row["split"] or ""))
@@ -268,8 +268,8 @@ class Store:
         split: str | None,
         change: Callable[[ImageRecord], ImageRecord],
     ) -> int:
+        from sgplatform.store.changes import edit_records
         from sgplatform.store.reading import in_chunks
-        from sgplatform.store.writing import edit_records
 
         ids = (
             self.image_ids(dataset, split)
@@ -277,8 +277,7 @@ class Store:
             else [self.image_id(one, dataset) for one in images]
         )
         return sum(
-            self._transaction(partial(edit_records, ids=chunk, change=change))
-            for chunk in in_chunks(ids, 2000)
+            self._transaction(partial(edit_records, ids=chunk, edit=change)) for chunk in in_chunks(ids, 2000)
         )
 
 

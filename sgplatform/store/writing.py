@@ -1,76 +1,14 @@
-"""Turns the difference between stored rows and new records into statements of one transaction."""
+"""Turns the difference between images' old and new rows into Cypher statements."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sgplatform.scene import SceneGraph
-from sgplatform.store import identity, pair_statistics, reading, schema, vocabulary
+from sgplatform.store import schema
 from sgplatform.store.connection import Run
-from sgplatform.store.draft import Draft
 from sgplatform.store.key_updates import update_keys
-from sgplatform.store.record import ImageRecord
-from sgplatform.store.rows import LAYER_ID_LENGTH, ImageRows, LayerRows, rows_of
+from sgplatform.store.rows import LAYER_ID_LENGTH, ImageRows, LayerRows
 from sgplatform.store.schema import Properties, node_key, property_map, run_rows
-
-_NOTHING = ImageRows({}, set(), {}, {})
-
-
-@dataclass(frozen=True)
-class WriteCounts:
-    """Scenes, by what the write did to their image."""
-
-    added: int = 0
-    changed: int = 0
-    unchanged: int = 0
-
-    def __add__(self, other: "WriteCounts") -> "WriteCounts":
-        return WriteCounts(
-            self.added + other.added, self.changed + other.changed, self.unchanged + other.unchanged
-        )
-
-
-def write_scenes(run: Run, scenes: Sequence[SceneGraph]) -> WriteCounts:
-    ids = {scene.image.digest for scene in scenes if scene.image.digest}
-    ids |= reading.ids_at(run, {path for scene in scenes for path in scene.image.paths})
-    ids |= reading.ids_with_alias(
-        run, {alias for scene in scenes for alias in identity.aliases_to_look_up(scene)}
-    )
-    before = {record.id: record for record in reading.read_records(run, sorted(ids))}
-    draft = Draft(before.values())
-    written = [draft.apply(scene) for scene in scenes]
-    changed = commit(run, before, draft.finish())
-    added = sum(image_id not in before for image_id in written)
-    unchanged = sum(image_id in before and image_id not in changed for image_id in written)
-    return WriteCounts(added, len(written) - added - unchanged, unchanged)
-
-
-def edit_records(run: Run, ids: list[str], change: Callable[[ImageRecord], ImageRecord]) -> int:
-    """Return how many images changed. One that is left in no dataset goes."""
-    before = {record.id: record for record in reading.read_records(run, ids)}
-    after = {record.id: record for record in map(change, before.values()) if record.entries}
-    return len(commit(run, before, after))
-
-
-def commit(run: Run, before: Mapping[str, ImageRecord], after: Mapping[str, ImageRecord]) -> set[str]:
-    """Make the graph hold `after` in place of `before`, with all that follows. Return the ids that differ."""
-    changes = {}
-    for image_id in {**before, **after}:
-        old, new = before.get(image_id), after.get(image_id)
-        if old is not new:
-            rows = rows_of(old) if old else _NOTHING, rows_of(new) if new else _NOTHING
-            if rows[0] != rows[1]:
-                changes[image_id] = rows
-    old_records = [before[image_id] for image_id in changes if image_id in before]
-    new_records = [after[image_id] for image_id in changes if image_id in after]
-    names = vocabulary.count(new for _, new in changes.values())
-    names.subtract(vocabulary.count(old for old, _ in changes.values()))
-    unused = vocabulary.add(run, names)
-    replace_rows(run, list(changes.values()))
-    pair_statistics.update(run, old_records, new_records)
-    schema.delete_nodes(run, unused)
-    return set(changes)
 
 
 def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> None:
