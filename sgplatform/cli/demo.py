@@ -1,0 +1,41 @@
+from importlib.resources import files
+from pathlib import Path
+
+import click
+
+from sgplatform.cli._shared import current_store, say
+
+DATASET = "demo"
+PHOTOS = ("coffee.png", "astronaut.png", "chelsea.png", "camera.png")
+"""scikit-image ships these. All are CC0 or in the public domain."""
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="demo.scene.png",
+    show_default=True,
+    help="The drawing.",
+)
+@click.pass_context
+def command(context: click.Context, output: Path) -> None:
+    """Ingest a few real photos into the dataset "demo", search them, and draw the best match."""
+    from sgplatform.cli import find, ingest, show
+    from sgplatform.retrieval.search import find as search
+
+    store = current_store(create=True)
+    say(f"Ingesting {len(PHOTOS)} of scikit-image's photos. The first run downloads two models (250 MB).")
+    photos = tuple(str(files("skimage") / "data" / name) for name in PHOTOS)
+    context.invoke(ingest.command, paths=photos, dataset=DATASET)
+
+    pattern = "cup on *"
+    say(f'\n$ sgp find "{pattern}"')
+    context.invoke(find.command, pattern=(pattern,), dataset=DATASET)
+
+    best = next(search(store, pattern, dataset=DATASET), None)
+    name = best.name if best else PHOTOS[0]
+    say(f"\n$ sgp show {name}")
+    context.invoke(show.command, image=name, dataset=DATASET, output=output)
+    say("\nNow try your own: sgp ingest FOLDER")
