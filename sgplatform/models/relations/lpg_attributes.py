@@ -35,7 +35,7 @@ class PredictedAttributes:
         kept = self._kept.get(keys)
         if len(kept) < len(set(keys)):
             with torch.random.fork_rng(devices=[]):  # loading the detector must not move the run's seed
-                found = Detections(scene.objects, torch.from_numpy(self._detector.features(scene)))
+                found = Detections(scene.objects, self._detector.features(scene))
             scores = self._head.score(self._detector.detector.read(scene.image), found)
             kept = dict(zip(keys, scores.astype(np.float32), strict=True))
             self._kept.put(kept)
