@@ -1,4 +1,5 @@
 import json
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +19,7 @@ def command(text: str, parameters: dict[str, str], write: bool, timeout: float, 
 
     A parameter that reads as JSON (20, 0.5, true, [1, 2], "20") is that value, and any other is text.
     """
-    text = click.get_text_stream("stdin", "utf-8-sig").read() if text == "-" else text
+    text = sys.stdin.read() if text == "-" else text
     values = {name: _value(value) for name, value in parameters.items()}
     rows = current_store(create=write).cypher(text, values, write=write, timeout=timeout or None)
     print_rows(rows, output_format)

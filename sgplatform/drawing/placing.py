@@ -80,4 +80,4 @@ def _curve(a: Floats, b: Floats, bend: float, reach: float) -> Floats:
 
 
 def _within(points: Floats, rectangles: Floats, margin: float) -> geometry.Mask:
-    return ((points >= rectangles[..., :2] - margin) & (points <= rectangles[..., 2:] + margin)).all(axis=-1)
+    return geometry.contains(rectangles + np.array([-margin, -margin, margin, margin]), np.tile(points, 2))

@@ -62,8 +62,8 @@ def draw_scene(
         relations.pairs.tolist(), relations.predicates, relations.scores, relations.sources, strict=True
     ):
         text, colour = _with_score(predicate, score, source), colour_of(objects.labels[subject])
-        ends = (places.get(row, np.tile(geometry.centres(boxes[row]), 2)) for row in (subject, target))
-        curve, place = placer.arrow(*ends, canvas.tag_size(text))
+        start, end = (places.get(row, np.tile(geometry.centres(boxes[row]), 2)) for row in (subject, target))
+        curve, place = placer.arrow(start, end, canvas.tag_size(text))
         canvas.arrow(curve, colour)
         arrow_tags.append((place, text))
     place_tags([row for row in by_size if row not in related][-60:])

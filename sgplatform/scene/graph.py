@@ -101,7 +101,7 @@ class SceneGraph:
         return replace(
             self,
             objects=objects,
-            relations=self.relations.replace(pairs=pairs)[(pairs >= 0).all(axis=1)],
+            relations=self.relations.replace(pairs=pairs)[(pairs[:, 0] >= 0) & (pairs[:, 1] >= 0)],
             attributes=self.attributes.replace(owners=owners)[owners >= 0],
         )
 

@@ -29,7 +29,8 @@ def test_the_documented_schema(store):
         """MATCH (d:Dataset {name: 'd'})<-[m:IN_DATASET]-(i:Image)-[:CONTAINS]->(s:Object)
             -[r:RELATES]->(o:Object)-[h:HAS_ATTRIBUTE]->(a:Attribute)
         MATCH (p:Predicate)-[w:OBSERVED_WITH]->(pair:CategoryPair {dataset: 'd'})-[:SUBJECT]->(c:Category)
-        RETURN [m.split, i.name, s.label, r.predicate, r.source, a.name, p.name, pair.object, c.name] AS names,
+        RETURN [m.split, i.name, s.label, r.predicate, r.source, a.name, p.name, pair.object, c.name]
+            AS names,
             [i.width, s.x2, r.count, h.score, w.count, pair.zoom_out_max] AS numbers"""
     )
     assert row["names"] == ["train", "a.jpg", "person", "ride", "human", "brown", "ride", "horse", "person"]
