@@ -110,7 +110,7 @@ class AttributeHead:
         return scores[:, :-1] * (self._applies[rows] & ~withheld)
 
     def _kinds_of(self, labels: Sequence[str]) -> list[tuple[int, int]]:
-        """For each label: the row of a trained one that means the same, or 0; and whether it names a person."""
+        """For each label: the row of a trained one of like meaning, or 0; and whether it names a person."""
         if new := sorted(set(labels) - set(self._kinds)):
             cosines = embed_labels(new) @ embed_labels(self._labels).T
             rows = np.where(cosines.max(axis=1) >= _SAME_MEANING, cosines.argmax(axis=1) + 1, 0).tolist()

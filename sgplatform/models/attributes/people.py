@@ -45,6 +45,6 @@ def verdicts(labels: Sequence[str], trained: Sequence[str], known: Collection[st
 
 
 def are_people(verdict: Ints, boxes: Floats, looks_like_one: Floats) -> Mask:
-    """Of one picture's objects. An unclear one is a person if it lies on a person's box, or looks like one."""
+    """Of one picture's objects. An unclear one counts if it lies on a person's box, or looks like one."""
     overlap = geometry.iou(boxes[:, None], boxes[None, verdict == PERSON]).max(axis=1, initial=0)
     return (verdict == PERSON) | ((verdict == UNCLEAR) & ((overlap >= 0.5) | (looks_like_one >= 0.5)))

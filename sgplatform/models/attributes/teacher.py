@@ -88,10 +88,8 @@ class Teacher:
                 rows = missing[start : start + _BATCH]
                 boxes = scene.objects.boxes[rows]
                 corners = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).tolist()
-                crops = np.stack(
-                    [picture.crop(box).resize(size, Image.Resampling.BILINEAR) for box in corners]
-                )
-                pixels = torch.from_numpy(crops).permute(0, 3, 1, 2) / 127.5 - 1
+                crops = [picture.crop(box).resize(size, Image.Resampling.BILINEAR) for box in corners]
+                pixels = torch.from_numpy(np.array(crops)).permute(0, 3, 1, 2) / 127.5 - 1
                 kept |= self._embed(
                     [keys[row] for row in rows], self._network.vision_model, pixels.to(self._network.dtype)
                 )

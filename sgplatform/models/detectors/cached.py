@@ -47,7 +47,8 @@ class CachedDetector:
         if not (kept := self._detections.get_bytes([key])):
             self._run(scene)
             kept = self._detections.get_bytes([key])
-        objects = Objects(*json.loads(kept[key]), sources=self.detector.version)
+        boxes, labels, scores = json.loads(kept[key])
+        objects = Objects(boxes, labels, scores, self.detector.version)
         return replace(without_rows(scene), objects=objects[objects.scores >= min_score], annotated=False)
 
     def _run(self, scene: SceneGraph) -> None:
