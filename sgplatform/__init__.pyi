@@ -10,6 +10,7 @@ from .formats import to_pyg as to_pyg
 from .formats import write_scenes as write_scenes
 from .ingest import Pipeline as Pipeline
 from .ingest import ingest_images as ingest_images
+from .models.relations.selection import relate as relate
 from .priors.prior import Prior as Prior
 from .priors.pruning import fit_pruner as fit_pruner
 from .priors.pruning import measure_pruner as measure_pruner

@@ -21,6 +21,7 @@ from sgplatform.models.device import pick_device
 from sgplatform.models.embeddings import embed_labels
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.selection import relate
+from sgplatform.priors.pruning import fit_pruner
 from sgplatform.scene import Attributes, Objects, SceneGraph
 from sgplatform.training.registry import find_model, load_model
 
@@ -47,6 +48,8 @@ class Pipeline:
         if not isinstance(model, RelationModel):
             model = load_model(store, model or self.profile.relations.model or None, device=self.device)
         self.model = model
+        pruner = self.profile.relations.pruner
+        self._pruner = fit_pruner(pruner, getattr(model, "statistics", None)) if pruner else None
         embed_labels(self.detector.labels)  # in one batch, not one at a time as they turn up
         self.head = self._load_head(store) if self.profile.attributes.enabled else None
 
@@ -125,7 +128,8 @@ class Pipeline:
                 each.keep_objects(np.arange(len(its.given))) for each, its in zip(scenes, batch, strict=True)
             ]
         features = [its.features[: len(each.objects)] for its, each in zip(found, scenes, strict=True)]
-        return relate(self.model, scenes, self.profile.relations, features=features)
+        pairs = [self._pruner.pairs(scene.objects) for scene in scenes] if self._pruner else None
+        return relate(self.model, scenes, self.profile.relations, pairs=pairs, features=features)
 
     def _load_head(self, store: "Store | None") -> AttributeHead:
         found = find_model(store, self.profile.attributes.model or None, kind=KIND)

@@ -19,6 +19,8 @@ DEFAULT_PROFILE = "photo"
 class RelationSettings(Selection):
     model: str = ""
     """Empty for the store's default, or else the bundled photo model."""
+    pruner: str = ""
+    """Fitted to the model's own statistics. Empty leaves the choice of pairs to the model."""
 
 
 @dataclass(frozen=True)

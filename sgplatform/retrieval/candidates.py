@@ -21,7 +21,7 @@ _ROWS_A_TERM = 60
 _LOOKUPS_A_ROW = 3
 _GROWTH = 3
 _MOST_ROWS_A_READ = 50_000
-_MOST_CELLS_A_PROBE = 1024
+_MOST_CELLS_A_PROBE, _MOST_ROWS_A_PROBE, _FEW_BANDS = 1024, 4000, 20
 _MOST_TOKENS_IN_CYPHER = 4
 
 
@@ -97,19 +97,26 @@ class IndexedCandidates(Candidates):
     def read_more(self, wanted: int, enough: Rank) -> None:
         start, scored = self._position, self._position >= SHARDS
         earlier = 0 if start == SHARDS else self._rows_a_read
-        rows = min(max(earlier, 3 * wanted * (1 + len(self._filters))), _MOST_ROWS_A_READ)
+        first_rows = 3 * wanted * (1 + len(self._filters))
+        rows = min(max(earlier, first_rows), _MOST_ROWS_A_READ)
         counts = [count for (_, block), count in self._unread.items() if (block == SCORED) == scored]
-        if scored:
-            end = min(start + max(_MOST_CELLS_A_PROBE // len(counts), 16), POSITIONS)
+        probing = scored and rows == first_rows and sum(counts) > 2 * rows
+        if not scored:
+            step = max(SHARDS * rows // sum(counts), 1)
+        elif rows == first_rows:
+            # ArcadeDB looks up all cells before it heeds a limit, so even a probe must not span too much.
+            step = min(_MOST_CELLS_A_PROBE // len(counts), keys.BANDS * _MOST_ROWS_A_PROBE // sum(counts))
+            step = max(step, _FEW_BANDS)
         else:
-            end = min(start + max(SHARDS * rows // sum(counts), 1), SHARDS)
+            step = min(2 * rows // first_rows, max(_FEW_BANDS, keys.BANDS * first_rows // sum(counts)))
+        end = min(start + max(step, 1), POSITIONS if scored else SHARDS)
         end = next((position for position in range(start + 1, end) if _best_rank_at(position) > enough), end)
-        filled_at = self._probe(start, end, rows) if scored and sum(counts) > 2 * rows else None
-        self._rows_a_read = rows * _GROWTH if filled_at or not scored else rows
-        end = filled_at or end
+        found, end = self._probe(start, end, rows) if probing else (rows, end)
+        self._rows_a_read = rows * _GROWTH if found == rows else rows
         self._lookups += end - start
         self._read_rare_terms_whole()
-        self._read(self._index.cell, self._cells(start, end))
+        if found:
+            self._read(self._index.cell, self._cells(start, end))
         self._position = end
         self._skip_empty_blocks()
 
@@ -118,8 +125,8 @@ class IndexedCandidates(Candidates):
         prefixes = [keys.cell_prefix(*one) for one in self._unread if (one[1] == SCORED) == (start >= SHARDS)]
         return [prefix + suffix for suffix in keys.CELL_SUFFIXES[start:end] for prefix in prefixes]
 
-    def _probe(self, start: int, end: int, rows: int) -> int | None:
-        """The position by which the bands hold that many rows. Unlike shards, they are unevenly filled.
+    def _probe(self, start: int, end: int, rows: int) -> tuple[int, int]:
+        """Up to `rows`, how many the bands hold, and by which position. Unlike shards, they are uneven.
 
         It relies on the engine reading cells in the order given, but only for speed.
         """
@@ -128,7 +135,7 @@ class IndexedCandidates(Candidates):
             f"RETURN [count(row), max(right(row.{self._index.cell}, 3))]",
             {"values": self._cells(start, end), "rows": rows},
         )
-        return keys.position_of(last) + 1 if found == rows else None
+        return found, keys.position_of(last) + 1 if found == rows else end
 
     def _read_rare_terms_whole(self) -> None:
         if self._index.whole:

@@ -184,6 +184,20 @@ def test_the_default_profile_finds_the_annotated_people(data_dir):
     assert np.mean(np.array(overlaps) >= 0.5) >= 0.75
 
 
+def test_a_profile_can_name_a_pruner(pipeline, photos):
+    apart = Objects([[0, 0, 100, 100], [110, 0, 200, 100]], ["person", "person"], sources="mine")
+
+    def relations(pruner):
+        settings = replace(pipeline.profile.relations, pruner=pruner, min_score=0)
+        return (
+            Pipeline(replace(pipeline.profile, relations=settings))
+            .scene(photos / "coffee.JPG", apart)
+            .relations
+        )
+
+    assert (len(relations("all")), len(relations("iou"))) == (1, 0)
+
+
 def test_a_profile_leaves_out_what_the_photo_profile_says():
     assert load_profile("Photo") == Profile()
     with pytest.raises(NotFoundError, match="photo"):
