@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 DEFAULT_LOCATION = "sgp-store"
-ROWS_A_TRANSACTION = 80_000
+ROWS_A_TRANSACTION = 50_000
 """Larger transactions spread the cost of the statistics, and need more of the engine's memory."""
 
 
