@@ -2,6 +2,7 @@
 
 The plain statement matches labels, multiplies the scores, and sorts. It and the SQL stay within one layer
 of an image, which is less work than `find` does. Where that makes no difference, all three must agree.
+Times are warm: the median of `find`'s runs, and the best of a rival's.
 Missing stores are built first, which takes minutes (see search_stores.py).
 """
 
@@ -135,7 +136,7 @@ def measure(store: Store, export: duckdb.DuckDBPyConnection | None, verbose: boo
     """Prints a table. The rivals run only when there is an export. Returns `find`'s median for each case."""
     vocabulary = stored_vocabulary(Reader(store, None))
     cases = [(kind, text, source) for kind, texts in PATTERNS.items() for text in texts for source in SOURCES]
-    for _ in range(3):  # both engines compile their hot paths as they run
+    for _ in range(15):  # both engines compile their hot paths as they run
         for _, text, source in cases:
             found(store, text, source)
     medians: dict[str, list[list[float]]] = defaultdict(list)
@@ -151,7 +152,8 @@ def measure(store: Store, export: duckdb.DuckDBPyConnection | None, verbose: boo
                 partial(cypher_rows, store, plain_cypher(pattern, source)),
                 lambda sql=sql: export.sql(sql).fetchall(),
             ):
-                times, theirs = timed(rival, 3, 0.6)
+                rival()  # plans the statement and loads its pages
+                times, theirs = timed(rival, 3, 0.3)
                 row.append(min(times))
                 if source and [image for image, _ in ours] != [image for image, _ in theirs]:
                     sys.exit(f"the rows differ for: {text}")
