@@ -1,5 +1,6 @@
 """One scene: boxes, and labelled arrows between their tags."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -57,11 +58,14 @@ def draw_scene(
                 places[row] = place
 
     place_tags([row for row in by_size if row in related])
-    arrow_tags = []
+    said: dict[tuple[int, int], list[str]] = defaultdict(list)
     for (subject, target), predicate, score, source in zip(
         relations.pairs.tolist(), relations.predicates, relations.scores, relations.sources, strict=True
     ):
-        text, colour = _with_score(predicate, score, source), colour_of(objects.labels[subject])
+        said[subject, target].append(_with_score(predicate, score, source))
+    arrow_tags = []
+    for (subject, target), predicates in said.items():
+        text, colour = ", ".join(predicates), colour_of(objects.labels[subject])
         start, end = (places.get(row, np.tile(geometry.centres(boxes[row]), 2)) for row in (subject, target))
         curve, place = placer.arrow(start, end, canvas.tag_size(text))
         canvas.arrow(curve, colour)

@@ -91,7 +91,8 @@ def _fitted(model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]
         found = accepted(detections)
         (answer,) = model.score([found])
         if len(answer.pairs):
-            named, each = answer.probabilities.argmax(axis=1), evidence(found.objects, answer)
+            named = answer.probabilities.argmax(axis=1)
+            each = evidence(found.objects, answer, named)
             rows = uncluttered(
                 found.objects, answer.pairs, named, calibrated(each, ()), Selection(min_score=0)
             )

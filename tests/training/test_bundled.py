@@ -62,15 +62,27 @@ def test_a_bundled_model_was_built_by_its_recipe(name):
         (("person", [300, 100, 420, 420]), {"on", "ride"}, ("bicycle", [250, 270, 480, 520])),
         (("person", [200, 60, 520, 590]), {"hold", "has", "use"}, ("cell phone", [230, 280, 280, 360])),
         (("cup", [350, 260, 410, 340]), {"on"}, ("dining table", [100, 300, 720, 590])),
-        (("tv", [280, 120, 520, 310]), {"on", "above"}, ("dining table", [150, 290, 680, 560])),
+        (
+            ("tv", [280, 120, 520, 310]),
+            {"on", "above", "on the top of"},
+            ("dining table", [150, 290, 680, 560]),
+        ),
     ],
 )
 def test_coco_names_give_sensible_relations_on_any_scale_of_scores(photo, subject, predicates, target, score):
     labels, boxes = zip(subject, target, strict=True)
     scene = SceneGraph(ImageInfo("a", 800, 600), Objects(boxes, labels, [score] * 2, "detector"))
-    ((first, predicate, second),) = relate(photo, [scene])[0].triples()
-    assert (first, second) == labels
-    assert predicate in predicates
+    triples = relate(photo, [scene])[0].triples()
+    assert {(first, second) for first, _, second in triples} == {labels}
+    assert {predicate for _, predicate, _ in triples} <= predicates
+
+
+def test_a_rider_is_on_the_horse_and_rides_it(photo):
+    objects = Objects(
+        [[330, 80, 450, 380], [200, 200, 600, 560]], ["person", "horse"], [0.99] * 2, "detector"
+    )
+    (scene,) = relate(photo, [SceneGraph(ImageInfo("a", 800, 600), objects)])
+    assert sorted(scene.triples()) == [("person", "on", "horse"), ("person", "ride", "horse")]
 
 
 def test_a_detection_is_not_related_to_the_group_that_holds_it(photo):

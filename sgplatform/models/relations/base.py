@@ -1,13 +1,16 @@
 """What ingest and evaluation ask of a relation model."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgplatform.models.folder import ModelCard, Seen
+from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.geometry import Floats, Ints
 
@@ -30,6 +33,17 @@ class RelationModel(ABC):
     """The `source` of this model's predictions."""
     predicates: tuple[str, ...]
     card: ModelCard = ModelCard()
+    statistics: Statistics = {}  # noqa: RUF012
+    """Of the scenes that it was trained on."""
+
+    @cached_property
+    def shares(self) -> Floats:
+        """How common each predicate is in those scenes."""
+        counts = Counter(self.predicates)
+        for pair in self.statistics.values():
+            counts.update(pair.predicates)
+        seen = np.array([counts[name] for name in self.predicates], dtype=float)
+        return seen / seen.sum()
 
     @abstractmethod
     def score(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints] | None = None) -> list[PairScores]:

@@ -19,13 +19,15 @@ NESTED_SHARE = 0.8
 RIVAL_SHARE = 0.5
 """A second wearer of one tie, or a second lawn under one chair, needs this share of the first's score."""
 LEAST_TRUST = 0.85
+TELLING_CHANCE, TELLING_LIFT = 0.15, 8
+"""A pair's second predicate must be this likely, and this many times likelier than it is in general."""
 
 
 @dataclass(frozen=True)
 class Selection:
     min_score: float = 0.04
     per_object: float = 1.0
-    """A scene keeps at most this many relations for each of its objects."""
+    """A scene keeps at most this many related pairs for each of its objects."""
     per_subject: int = 4
 
 
@@ -70,15 +72,27 @@ def chosen_relations(
     if not len(answer.pairs):
         return Relations()
     named = answer.probabilities.argmax(axis=1)
-    scores = calibrated(evidence(objects, answer), model.card.calibration)
+    scores = calibrated(evidence(objects, answer, named), model.card.calibration)
     rows = uncluttered(objects, answer.pairs, named, scores, selection)
-    predicates = [model.predicates[column] for column in named[rows]]
-    return Relations(answer.pairs[rows], predicates, scores[rows], model.version, answer.salience[rows])
+    # Annotators write `on` more often than `ride`, so the likeliest predicate alone would find no riders.
+    chances = answer.probabilities[rows]
+    telling = chances * (chances >= np.maximum(TELLING_CHANCE, TELLING_LIFT * model.shares))
+    telling[np.arange(len(rows)), named[rows]] = 0
+    has_second = telling.any(axis=1)
+    named = np.concatenate([named[rows], telling.argmax(axis=1)[has_second]])
+    rows = np.concatenate([rows, rows[has_second]])
+    kept = PairScores(answer.pairs[rows], answer.probabilities[rows], answer.salience[rows])
+    scores = calibrated(evidence(objects, kept, named), model.card.calibration)
+    predicates = [model.predicates[column] for column in named]
+    order = np.argsort(-scores, kind="stable")
+    relations = Relations(kept.pairs, predicates, scores, model.version, kept.salience)
+    return relations[order[scores[order] >= selection.min_score]]
 
 
-def evidence(objects: Objects, answer: PairScores) -> Floats:
-    """(P, 3): the logs of the best predicate's probability, the salience, and the two boxes' scores."""
-    chances = answer.probabilities.max(axis=1), answer.salience, objects.scores[answer.pairs].prod(axis=1)
+def evidence(objects: Objects, answer: PairScores, named: Ints) -> Floats:
+    """(P, 3): the logs of the named predicate's probability, the salience, and the two boxes' scores."""
+    predicate = answer.probabilities[np.arange(len(named)), named]
+    chances = predicate, answer.salience, objects.scores[answer.pairs].prod(axis=1)
     return np.log(np.stack(chances, axis=1).clip(min=1e-9))
 
 

@@ -4,7 +4,6 @@ Objects pass messages to their neighbours. One head then names a pair's predicat
 chance that a person would mention the pair at all, which is the attention of AVR.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -54,12 +53,8 @@ class Network(RelationNetwork):
             members, width, geometry, settings.hidden, len(self.predicates), dropout
         )
         self.salience = layers.SalienceHead(members, width, geometry, 4 * settings.message // 3)
-        counts: Counter[str] = Counter()
-        for pair in statistics.values():
-            counts.update(pair.predicates)
-        shares = torch.tensor([counts[name] + 1.0 for name in self.predicates])
         mirrored = torch.tensor(augmentation.mirrored_rows(self.predicates))
-        self.register_buffer("log_shares", (shares / shares.sum()).log(), persistent=False)
+        self.register_buffer("log_shares", torch.from_numpy(self.shares).float().log(), persistent=False)
         self.register_buffer("mirrored", mirrored, persistent=False)
 
     def prepare(self, scenes: Sequence[SceneGraph]) -> None:
