@@ -15,18 +15,19 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from sgplatform.formats import export_dataset, import_dataset, read_scenes
+from sgplatform.formats import export_dataset, import_dataset, read_scenes, write_scenes
 from sgplatform.formats.choices import EXPORT_FORMATS
 from sgplatform.scene import SceneGraph
 from sgplatform.store import Store, open_store, pair_statistics
 from sgplatform.store.connection import Run
 
-RIVAL_SCENES = 150
+RIVAL_SCENES, COPIES = 150, 10
 IMAGE = "MERGE (i:RowImage {id: $id}) SET i.name = $name, i.width = $width, i.height = $height"
 OBJECT = """MATCH (i:RowImage {id: $image}) MERGE (o:RowObject {id: $id})
     SET o.label = $label, o.x1 = $box[0], o.y1 = $box[1], o.x2 = $box[2], o.y2 = $box[3]
@@ -65,6 +66,26 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def timed_import(work: Callable[[], object], scenes: int) -> tuple[float, str]:
+    """Scenes a second, and the share of the time in which the statistics were counted or written."""
+    spent: list[float] = []
+
+    def timing(name: str) -> Any:
+        original = getattr(pair_statistics, name)
+
+        def timed(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            result = original(*arguments)
+            spent.append(time.perf_counter() - started)
+            return result
+
+        return patch.object(pair_statistics, name, timed)
+
+    with timing("difference"), timing("update"):
+        took = seconds(work)
+    return scenes / took, f"statistics {sum(spent) / took:.0%}"
+
+
 def compare(store: Store, vrd: Path, scratch: Path) -> None:
     train, test = vrd / "annotations_train.json", vrd / "annotations_test.json"
     scenes = list(read_scenes("vrd", train, dataset="rival"))
@@ -77,20 +98,23 @@ def compare(store: Store, vrd: Path, scratch: Path) -> None:
         store.cypher(f"CREATE CONSTRAINT {label}_id FOR (n:{label}) REQUIRE n.id IS UNIQUE", write=True)
     merge_rows(store, scenes[-RIVAL_SCENES:], commit_each_row=False)
 
-    on_statistics: list[float] = []
-    update = pair_statistics.update
     ours = partial(import_dataset, store, "vrd", train, dataset="vrd")
-    with patch.object(
-        pair_statistics, "update", lambda *a: on_statistics.append(seconds(partial(update, *a)))
-    ):
-        took = seconds(ours)
-    reading = seconds(partial(ours, dry_run=True))
-    rate = len(scenes) / took
-    show("import_dataset", rate, f"reading {reading / took:.0%}, statistics {sum(on_statistics) / took:.0%}")
+    show("import_dataset", *timed_import(ours, len(scenes)))
+    copies = [
+        replace(scene, image=replace(scene.image, name=f"{copy}-{scene.image.name}"))
+        for copy in range(COPIES)
+        for scene in scenes
+    ]
+    write_scenes("jsonl", copies, scratch / "copies.jsonl")
+    larger = partial(import_dataset, store, "jsonl", scratch / "copies.jsonl", dataset="copies")
+    rate, remark = timed_import(larger, len(copies))
+    show(f"import_dataset, {len(copies):,} scenes as jsonl", rate, remark)
     for number, each in enumerate(("row", "scene")):
         sample = scenes[number * RIVAL_SCENES :][:RIVAL_SCENES]
         rival = len(sample) / seconds(partial(merge_rows, store, sample, commit_each_row=each == "row"))
-        show(f"MERGE row by row, a commit a {each}", rival, f"ours is {rate / rival:.1f}× as fast")
+        show(
+            f"MERGE row by row, a commit a {each}", rival, f"the larger import is {rate / rival:.1f}× as fast"
+        )
     show("import_dataset again, nothing to change", len(scenes) / seconds(ours))
     command = [sys.executable, "-c", "from sgplatform.cli import main; main()", "--store", store.location]
     command += ["import", "vrd", str(train), "--dataset", "by-command"]

@@ -59,7 +59,12 @@ def current_store(*, create: bool = False) -> "Store":
 
 def say(message: str) -> None:
     """Tell the user something that is not the result."""
-    click.echo(message, err=True)
+    click.echo("\n".join(map(_printable, message.split("\n"))), err=True)
+
+
+def _printable(text: str) -> str:
+    """A name from a file could otherwise send escape codes to the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def print_json(value: Any) -> None:
@@ -123,6 +128,4 @@ def _table_cell(value: Any) -> str:
         return ""
     if isinstance(value, float):
         return f"{value:.3g}" if 0 < abs(value) < 0.01 else str(round(value, 3))
-    text = _as_json(value) if isinstance(value, list | tuple | dict) else str(value)
-    # A file name could otherwise send escape codes to the terminal.
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    return _printable(_as_json(value) if isinstance(value, list | tuple | dict) else str(value))

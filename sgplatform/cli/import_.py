@@ -45,8 +45,8 @@ def command(file_format: str, path: Path, output_format: str, **options: Any) ->
     else:
         print_rows([report.counts()], output_format)
         splits = ", ".join(f"{split} {count:,}" for split, count in report.splits.items())
-        _say_plainly(f"Read {', '.join(Path(file).name for file in report.files)} in {report.seconds:.1f} s.")
-        _say_plainly(f"Splits: {splits or 'none'}. Sources: {', '.join(sorted(report.sources)) or 'none'}.")
+        say(f"Read {', '.join(Path(file).name for file in report.files)} in {report.seconds:.1f} s.")
+        say(f"Splits: {splits or 'none'}. Sources: {', '.join(sorted(report.sources)) or 'none'}.")
         print_findings(report)
     if options["dry_run"]:
         say("Dry run: nothing was stored.")
@@ -60,11 +60,6 @@ def print_findings(report: "ImportReport") -> None:
         for finding in (one for one in report.findings if one.action == action):
             say(f"{action.capitalize()} ({finding.count:,}): {finding.cause}")
             for record in finding.records[:shown]:
-                _say_plainly(f"  {record}")
+                say(f"  {record}")
             if finding.count > shown:
                 say(f"  and {finding.count - shown:,} more")
-
-
-def _say_plainly(text: str) -> None:
-    """Text from a file could otherwise send escape codes to the terminal."""
-    say("".join(filter(str.isprintable, text)))

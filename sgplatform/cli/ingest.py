@@ -63,7 +63,7 @@ def command(
     of_boxes = ImportReport(findings=report.findings)
     print_findings(of_boxes)
     for failure in report.failures:
-        say("Failed: " + "".join(letter if letter.isprintable() else " " for letter in str(failure)))
+        say(f"Failed: {failure}")
     print_rows([report.counts()], output_format)
     if report.failures or of_boxes.left_out:
         raise click.exceptions.Exit(1)

@@ -110,7 +110,7 @@ def _pair_differences(run: Run, statistics: Mapping[str, Statistics]) -> Iterato
             "ends": subject + target,
         }
         for node, edges, subject, target in run(
-            f"""MATCH (n:CategoryPair:Sgp) {pair_statistics.RETURN_PAIR},
+            f"""MATCH (n:CategoryPair:Sgp) RETURN {pair_statistics.PAIR},
             [(n)-[:SUBJECT]->(s) | s.name], [(n)-[:OBJECT]->(t) | t.name]"""
         )
     }

@@ -20,9 +20,9 @@ from sgplatform.store import schema, similarity
 from sgplatform.store.connection import Run
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import LAYER_ID_LENGTH
-from sgplatform.store.schema import Properties, node_key, property_map, run_rows
+from sgplatform.store.schema import Properties, collected, node_key, property_map, run_rows
 
-RETURN_PAIR = "RETURN properties(n), [(n)<-[o:OBSERVED_WITH]-(p:Sgp) | [p.name, o.count]]"
+PAIR = "properties(n), [(n)<-[o:OBSERVED_WITH]-(p:Sgp) | [p.name, o.count]]"
 _FACTORS = ("zoom_out", "zoom_in")
 Difference = dict[str, tuple[Statistics, Statistics]]
 """For each dataset, what a write takes from its statistics and what it gives."""
@@ -30,11 +30,13 @@ Difference = dict[str, tuple[Statistics, Statistics]]
 
 def read(run: Run, dataset: str, pairs: Iterable[CategoryPair] | None = None) -> Statistics:
     if pairs is None:
-        found = run(f"MATCH (n:CategoryPair:Sgp) WHERE n.dataset = $dataset {RETURN_PAIR}", dataset=dataset)
+        found = run(f"MATCH (n:CategoryPair:Sgp) WHERE n.dataset = $dataset RETURN {PAIR}", dataset=dataset)
     else:
         keys = [node_key("CategoryPair", dataset, *pair) for pair in pairs]
-        found = run_rows(run, f"MATCH (n:Sgp {{key: row}}) {RETURN_PAIR}", keys)
-    found.sort(key=lambda record: record[0]["key"])
+        found = collected(
+            run_rows(run, f"MATCH (n:Sgp {{key: row}}) WITH [{PAIR}] AS pair RETURN collect(pair)", keys)
+        )
+    found.sort(key=lambda pair: pair[0]["key"])
     return {(node["subject"], node["object"]): _from_graph(node, predicates) for node, predicates in found}
 
 

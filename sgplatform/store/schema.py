@@ -64,6 +64,14 @@ def run_rows(run: Run, text: str, rows: Sequence[Any], **parameters: Any) -> lis
     return run(f"UNWIND $rows AS row {text}", rows=rows, **parameters) if rows else []
 
 
+def collected(records: list[Any]) -> list[Any]:
+    """The list of a query that returns `collect(…)`.
+
+    The driver reads each record with socket calls of its own, and at each one a busy thread keeps the GIL.
+    """
+    return records[0][0] if records else []
+
+
 def create_nodes(run: Run, label: str, nodes: Sequence[Mapping[str, Any]]) -> None:
     if nodes:
         rows = [list(node.values()) for node in nodes]

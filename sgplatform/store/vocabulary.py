@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sgplatform.store import schema, search_keys
 from sgplatform.store.connection import Run
 from sgplatform.store.rows import ImageRows
-from sgplatform.store.schema import Properties, node_key, run_rows
+from sgplatform.store.schema import Properties, collected, node_key, run_rows
 
 Names = Counter[tuple[str, str]]
 """Counts by node label and name."""
@@ -36,13 +36,8 @@ def read(run: Run) -> Names:
 def add(run: Run, change: Names) -> list[str]:
     """Change the counts, making nodes for new names. Return the keys of the nodes that are now unused."""
     steps = {node_key(*name): (name, step) for name, step in change.items() if step}
-    counts = dict(
-        run_rows(
-            run,
-            "MATCH (n:Sgp {key: row[0]}) SET n.count = n.count + row[1] RETURN row[0], n.count",
-            [[key, step] for key, (_, step) in steps.items()],
-        )
-    )
+    update = "MATCH (n:Sgp {key: row[0]}) SET n.count = n.count + row[1] RETURN collect([row[0], n.count])"
+    counts = dict(collected(run_rows(run, update, [[key, step] for key, (_, step) in steps.items()])))
     new: dict[str, list[Properties]] = defaultdict(list)
     for key, ((label, name), step) in steps.items():
         if key not in counts and step > 0:

@@ -77,12 +77,11 @@ def test_coco_names_give_sensible_relations_on_any_scale_of_scores(photo, subjec
     assert {predicate for _, predicate, _ in triples} <= predicates
 
 
-def test_a_rider_is_on_the_horse_and_rides_it(photo):
-    objects = Objects(
-        [[330, 80, 450, 380], [200, 200, 600, 560]], ["person", "horse"], [0.99] * 2, "detector"
-    )
+def test_a_cyclist_is_on_the_bicycle_and_rides_it(photo):
+    boxes = [[300, 100, 420, 420], [250, 270, 480, 520]]
+    objects = Objects(boxes, ["person", "bicycle"], [0.99] * 2, "detector")
     (scene,) = relate(photo, [SceneGraph(ImageInfo("a", 800, 600), objects)])
-    assert sorted(scene.triples()) == [("person", "on", "horse"), ("person", "ride", "horse")]
+    assert sorted(scene.triples()) == [("person", "on", "bicycle"), ("person", "ride", "bicycle")]
 
 
 def test_a_detection_is_not_related_to_the_group_that_holds_it(photo):
