@@ -23,3 +23,7 @@ class ModelError(SgpError):
 
 class QueryTimeoutError(StoreError):
     """A query ran past its time limit."""
+
+
+class StoreMemoryError(StoreError):
+    """A query or transaction needs more memory than the database has."""

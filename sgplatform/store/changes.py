@@ -1,6 +1,6 @@
 """A write from start to end: find the images it touches, work out the change, and commit it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -56,7 +56,7 @@ class Change:
 class Batch:
     """Scenes for one transaction."""
 
-    def __init__(self, scenes: Sequence[SceneGraph]) -> None:
+    def __init__(self, scenes: list[SceneGraph]) -> None:
         self.scenes = scenes
         self._aliases = {alias for scene in scenes for alias in identity.aliases_to_look_up(scene)}
         self._if_all_new: tuple[Change, WriteCounts] | None = None

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import neo4j
 from neo4j.exceptions import AuthError, DriverError, Neo4jError
 
-from sgplatform.errors import InputError, QueryTimeoutError, StoreError
+from sgplatform.errors import InputError, QueryTimeoutError, StoreError, StoreMemoryError
 from sgplatform.store import embedded
 
 T = TypeVar("T")
@@ -66,7 +66,11 @@ class Connection:
         """Commit all of `work` or none of it. The driver repeats it after a passing fault."""
 
         def attempt(transaction: neo4j.ManagedTransaction) -> T:
-            return work(lambda text, /, **parameters: list(transaction.run(text, parameters)))
+            try:
+                return work(lambda text, /, **parameters: list(transaction.run(text, parameters)))
+            except Neo4jError as error:
+                _raise_if_out_of_memory(error)  # or the driver would try again for half a minute
+                raise
 
         with (
             self._clear_errors(),
@@ -95,6 +99,7 @@ class Connection:
             hint = "set NEO4J_USERNAME and NEO4J_PASSWORD"
             raise StoreError(f"{self.location} refused the user name or password; {hint}") from error
         except Neo4jError as error:
+            _raise_if_out_of_memory(error)
             code = error.code or ""
             if timeout and any(word in code for word in ("TimedOut", "Terminated")):
                 raise QueryTimeoutError(f"the query was stopped after {timeout:g} s") from error
@@ -105,6 +110,12 @@ class Connection:
             raise StoreError(
                 f"cannot reach {self.location}: {str(error).splitlines()[0].rstrip(':')}"
             ) from error
+
+
+def _raise_if_out_of_memory(error: Neo4jError) -> None:
+    if "OutOfMemory" in str(error.code) or "heap budget exceeded" in str(error.message):
+        hint = "raise SGP_ENGINE_MEMORY, or Neo4j's heap"
+        raise StoreMemoryError(f"the database has too little memory for this; {hint}") from error
 
 
 class _Neo4j(Connection):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import neo4j.graph
 
-from sgplatform.errors import InputError, NotFoundError
+from sgplatform.errors import InputError, NotFoundError, StoreMemoryError
 from sgplatform.names import normalise, normalise_split
 from sgplatform.store import schema
 from sgplatform.store.connection import Connection, Run, connect
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from sgplatform.store.record import ImageRecord
 
 T = TypeVar("T")
+Total = TypeVar("Total", int, "WriteCounts")
 DEFAULT_LOCATION = "sgp-store"
 ROWS_A_TRANSACTION = 50_000
 """Larger transactions spread the cost of the statistics, and need more of the engine's memory."""
@@ -103,7 +104,7 @@ class Store:
             coming = reader.submit(next, batches, None)
             while batch := coming.result():
                 coming = reader.submit(next, batches, None)
-                counts += self._transaction(batch.write)
+                counts += self._in_parts(batch.scenes, lambda some: Batch(some).write, batch.write)
                 if on_written:
                     on_written(len(batch.scenes))
         return counts
@@ -277,8 +278,23 @@ class Store:
             else [self.image_id(one, dataset) for one in images]
         )
         return sum(
-            self._transaction(partial(edit_records, ids=chunk, edit=change)) for chunk in in_chunks(ids, 2000)
+            self._in_parts(chunk, lambda some: partial(edit_records, ids=some, edit=change))
+            for chunk in in_chunks(ids, 2000)
         )
+
+    def _in_parts(
+        self,
+        items: list[T],
+        work_for: Callable[[list[T]], Callable[[Run], Total]],
+        ready: Callable[[Run], Total] | None = None,
+    ) -> Total:
+        """One transaction for all items, or else for each half, until the database's memory suffices."""
+        try:
+            return self._transaction(ready or work_for(items))
+        except StoreMemoryError:
+            if not (half := len(items) // 2):
+                raise
+        return self._in_parts(items[:half], work_for) + self._in_parts(items[half:], work_for)
 
 
 def _batches(scenes: Iterable[SceneGraph]) -> Iterator[list[SceneGraph]]:

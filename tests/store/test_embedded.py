@@ -9,7 +9,7 @@ import neo4j
 import psutil
 import pytest
 
-from sgplatform.errors import StoreError
+from sgplatform.errors import StoreError, StoreMemoryError
 from sgplatform.scene import ImageInfo
 from sgplatform.store import open_store
 from tests.conftest import run_sgp
@@ -74,3 +74,14 @@ def test_reading_makes_no_store_and_a_store_overwrites_nothing(tmp_path):
         (tmp_path / name / "mine.txt").write_text("mine")
     assert "choose another folder" in run_sgp(tmp_path, "cypher", "--write", "RETURN 1", status=1).stderr
     assert (tmp_path / "runtime" / "mine.txt").exists()
+
+
+def test_a_batch_that_outgrows_the_engines_memory_is_halved(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARCADEDB_JVM_ARGS", "-Darcadedb.queryMaxHeapRAM=2")
+    scenes = [rider(ImageInfo(f"{number}.jpg", 200, 100), "m") for number in range(2000)]
+    with open_store(tmp_path) as store:
+        with pytest.raises(StoreMemoryError, match="SGP_ENGINE_MEMORY"):
+            store.write(scenes)
+        assert store.image_ids() == []
+        assert store.write_all(scenes).added == len(store.image_ids()) == 2000
+        assert store.remove(dataset="default") == 2000
