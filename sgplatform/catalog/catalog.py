@@ -67,7 +67,7 @@ class Catalog:
         self._engine.dispose()
 
     @contextmanager
-    def run(self, kind: str, settings: Mapping[str, Any]) -> Iterator[Run]:
+    def run(self, kind: str, settings: Mapping[str, Any], model: str | None = None) -> Iterator[Run]:
         """Record a run. One that was killed keeps the status `unfinished`."""
         row = {
             "kind": kind,
@@ -77,9 +77,9 @@ class Catalog:
             "results": {},
         }
         with _clear_errors(), self._engine.begin() as connection:
-            key = connection.execute(self._runs.insert().values(row)).inserted_primary_key
+            key = connection.execute(self._runs.insert().values(model=model, **row)).inserted_primary_key
         assert key is not None
-        run, start = Run(key[0], self), time.perf_counter()
+        run, start = Run(key[0], self, model), time.perf_counter()
         status, message = "interrupted", None
         try:
             yield run

@@ -20,7 +20,7 @@ class Failure:
 
     @classmethod
     def of(cls, path: Path, error: Exception) -> "Failure":
-        return cls(path, str(error).removeprefix(f"{path}: "))
+        return cls(path, str(error).removeprefix(f"{path}: ").removeprefix(f"{path.resolve()}: "))
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"

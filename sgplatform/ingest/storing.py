@@ -90,13 +90,12 @@ def ingest_images(
         "files": len(files),
     }
 
-    with store.catalog.run("ingest", settings | asdict(pipeline.profile)) as run:
+    with store.catalog.run("ingest", settings | asdict(pipeline.profile), report.model) as run:
 
         def fail(failure: Failure) -> None:
             report.failures.append(failure)
             run.fail(failure.path, failure.cause)
 
-        run.model = report.model
         if given is None:
             run.results["predicted_by"] = pipeline.version()
         try:

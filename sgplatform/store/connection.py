@@ -103,8 +103,10 @@ class Connection:
             code = error.code or ""
             if timeout and any(word in code for word in ("TimedOut", "Terminated")):
                 raise QueryTimeoutError(f"the query was stopped after {timeout:g} s") from error
-            if code.endswith(("Statement.AccessMode", "Security.Forbidden")) and "LOAD CSV" not in str(error):
-                raise StoreError("the database refused to write: this query needs --write") from error
+            if code.endswith(("Statement.AccessMode", "Security.Forbidden")):
+                raise StoreError(
+                    "the database refused: without --write, a query only reads the graph"
+                ) from error
             raise StoreError(" ".join(str(error.message).split())[:600]) from error
         except DriverError as error:
             raise StoreError(
