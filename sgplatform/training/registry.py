@@ -129,9 +129,8 @@ def _data_of(card: ModelCard) -> str:
 def _last_schedule(card: ModelCard) -> dict[str, Any]:
     """Of the run that made the weights, which a calibration leaves as they are."""
     recipes = [*(run["recipe"] for run in card.earlier), card.recipe]
-    return next((each for each in reversed(recipes) if each.get("trainer") != "calibration"), {}).get(
-        "schedule", {}
-    )
+    schedules = [each.get("schedule", {}) for each in recipes if each.get("trainer") != "calibration"]
+    return schedules[-1] if schedules else {}
 
 
 def describe_model(store: Store | None, model: str | Path | None = None) -> dict[str, Any]:
