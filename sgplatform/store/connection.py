@@ -179,6 +179,8 @@ class _Embedded(Connection):
             raise
         finally:
             timer.cancel()
+            if timer.is_alive():
+                timer.join()  # or a late termination could hit our next query
 
     def _terminate(self, text: str) -> None:
         with suppress(DriverError, Neo4jError), self._writer.session(database=self._database) as session:

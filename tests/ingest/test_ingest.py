@@ -187,15 +187,13 @@ def test_the_default_profile_finds_the_annotated_people(data_dir):
 def test_a_profile_can_name_a_pruner(pipeline, photos):
     apart = Objects([[0, 0, 100, 100], [110, 0, 200, 100]], ["person", "person"], sources="mine")
 
-    def relations(pruner):
+    def is_related(pruner):
         settings = replace(pipeline.profile.relations, pruner=pruner, min_score=0)
-        return (
-            Pipeline(replace(pipeline.profile, relations=settings))
-            .scene(photos / "coffee.JPG", apart)
-            .relations
-        )
+        scene = Pipeline(replace(pipeline.profile, relations=settings)).scene(photos / "coffee.JPG", apart)
+        return len(scene.relations) > 0
 
-    assert (len(relations("all")), len(relations("iou"))) == (1, 0)
+    assert is_related("all")
+    assert not is_related("iou")
 
 
 def test_a_profile_leaves_out_what_the_photo_profile_says():

@@ -109,9 +109,10 @@ def test_fuzzy_matches_come_below_exact_ones(embedded_store):
 
 
 def test_a_search_that_takes_too_long_is_stopped(store):
-    store.write([scene("crowd.jpg", *(f"person#{n}/near/person#{n + 1}" for n in range(60)))])
-    with pytest.raises(QueryTimeoutError, match=r"stopped after 0\.5 s"):
-        list(find(store, ", ".join(f"person#{n}" for n in range(1, 7)), timeout=0.5))
+    # Many small queries, whose times add up. One huge one might run out of memory first.
+    store.write([scene(f"{n}.jpg", "cat/on/mat") for n in range(1500)])
+    with pytest.raises(QueryTimeoutError, match=r"stopped after 0\.01 s"):
+        list(find(store, "cat on mat", limit=None, timeout=0.01))
 
 
 def test_find_loads_no_heavy_library(embedded_store):
