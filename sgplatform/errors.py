@@ -1,5 +1,8 @@
 """The errors that users are meant to read. The CLI prints them as one line."""
 
+from collections.abc import Iterable
+from typing import Self
+
 
 class SgpError(Exception):
     """Something the user can act on."""
@@ -11,6 +14,10 @@ class InputError(SgpError, ValueError):
 
 class NotFoundError(SgpError, LookupError):
     """A dataset, image, model or query that does not exist."""
+
+    @classmethod
+    def dataset(cls, name: str, stored: Iterable[str]) -> Self:
+        return cls(f"no dataset {name}; the store has: {', '.join(sorted(stored)) or 'none'}")
 
 
 class StoreError(SgpError):

@@ -1,7 +1,4 @@
-import json
 import sys
-from contextlib import suppress
-from typing import Any
 
 import click
 
@@ -19,13 +16,9 @@ def command(text: str, parameters: dict[str, str], write: bool, timeout: float, 
 
     A parameter that reads as JSON (20, 0.5, true, [1, 2], "20") is that value, and any other is text.
     """
+    from sgplatform.retrieval.library import json_or_text
+
     text = sys.stdin.read() if text == "-" else text
-    values = {name: _value(value) for name, value in parameters.items()}
+    values = {name: json_or_text(value) for name, value in parameters.items()}
     rows = current_store(create=write).cypher(text, values, write=write, timeout=timeout or None)
     print_rows(rows, output_format)
-
-
-def _value(text: str) -> Any:
-    with suppress(ValueError):
-        return json.loads(text)
-    return text

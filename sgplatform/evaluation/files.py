@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from sgplatform.errors import InputError
 from sgplatform.formats import read_scenes
-from sgplatform.images.reading import SUFFIXES
+from sgplatform.images.reading import stem
 from sgplatform.names import normalise
 from sgplatform.scene import SceneGraph, frames
 from sgplatform.scene.layers import predicted_layer, without_rows
@@ -77,8 +77,7 @@ def _by_truth(
 
 def bare_name(name: str) -> str:
     """Without what differs between copies of an image: its suffix, letter case and kind of slash."""
-    path = PurePosixPath(normalise(name).replace("\\", "/"))
-    return str(path.with_suffix("") if path.suffix in SUFFIXES else path)
+    return stem(str(PurePosixPath(normalise(name).replace("\\", "/"))))
 
 
 def _keys(scene: SceneGraph) -> list[tuple[int, str]]:

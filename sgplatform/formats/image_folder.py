@@ -10,7 +10,7 @@ from typing import Self
 
 from sgplatform.errors import InputError
 from sgplatform.images.finding import find_images
-from sgplatform.images.reading import SUFFIXES
+from sgplatform.images.reading import stem
 
 
 class ImageFolder:
@@ -39,9 +39,8 @@ class ImageFolder:
     def matches(self, name: str) -> list[Path]:
         """The best fits. Folders must agree as far as both go; suffix and letter case only break ties."""
         wanted = PurePosixPath(name.replace("\\", "/"))
-        stem = wanted.stem if wanted.suffix.lower() in SUFFIXES else wanted.name
         fits: dict[tuple[int, bool, bool], list[Path]] = defaultdict(list)
-        for file in map(PurePosixPath, self._by_stem.get(_folded(stem), ())):
+        for file in map(PurePosixPath, self._by_stem.get(_folded(stem(wanted.name)), ())):
             folders = list(zip(wanted.parts[-2::-1], file.parts[-2::-1], strict=False))
             if all(_folded(ours) == _folded(theirs) for ours, theirs in folders):
                 fits[len(folders), file.name == wanted.name, file == wanted].append(self.root / file)

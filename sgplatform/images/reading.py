@@ -18,6 +18,12 @@ _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")
 """Pillow knows more, and starts other programs for some."""
 
 
+def stem(name: str) -> str:
+    """An image's name without its extension, which datasets often drop or give wrongly."""
+    start, dot, suffix = name.rpartition(".")
+    return (start if start and dot + suffix.lower() in SUFFIXES else name).replace("\\", "/")
+
+
 @contextmanager
 def _naming_failures(path: Path) -> Iterator[None]:
     try:

@@ -1,6 +1,5 @@
 """Ingest profiles: TOML files that choose the models and their thresholds."""
 
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from sgplatform.locations import bundled
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.relations.selection import Selection
-from sgplatform.models.settings import settings_from
+from sgplatform.models.settings import read_toml, settings_from
 
 DEFAULT_PROFILE = "photo"
 
@@ -44,10 +43,7 @@ def load_profile(profile: ProfileLike = None) -> Profile:
     path = shipped.get(name.casefold(), Path(name).expanduser())
     if not path.is_file():
         raise NotFoundError(f"{name} is no file and no bundled profile ({', '.join(shipped)})")
-    try:
-        tables = tomllib.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    tables = read_toml(path)
     return Profile(**{stage: _settings(stage, table, path) for stage, table in tables.items()})
 
 

@@ -1,12 +1,21 @@
 """Turns a table of a recipe or a model card into a dataclass of settings."""
 
+import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from sgplatform.errors import InputError
 
 Settings = TypeVar("Settings")
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
 
 
 def settings_from(kind: type[Settings], table: Mapping[str, Any], where: str) -> Settings:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -87,13 +88,23 @@ def run_query(
             and parameter.type == "name"
             and value not in (None, *(names := store.datasets()))
         ):
-            raise NotFoundError(f"no dataset {value}; the store has: {', '.join(names) or 'none'}")
+            raise NotFoundError.dataset(value, names)
         values[key] = value
     return store.cypher(query.cypher, values, timeout=timeout)
 
 
-def _converted(name: str, value: Any, kind: str | None) -> Any:
+def json_or_text(text: str) -> Any:
+    """The value of a parameter that has no declared type."""
     try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _converted(name: str, value: Any, kind: str | None) -> Any:
+    if kind is None:
+        return json_or_text(value) if isinstance(value, str) else value
+    with suppress(ValueError, KeyError):
         if kind == "name":
             return (normalise_split if name == "split" else normalise)(str(value))
         if kind == "integer":
@@ -104,11 +115,6 @@ def _converted(name: str, value: Any, kind: str | None) -> Any:
             return _BOOLEANS[str(value).casefold()]
         if kind == "text":
             return str(value)
-        if kind is None:
-            return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, KeyError):
-        if kind is None:
-            return value
     raise InputError(f"the parameter {name} takes {'an' if kind == 'integer' else 'a'} {kind}, not {value!r}")
 
 

@@ -77,9 +77,7 @@ class Scope:
             reader.value("MATCH (dataset:Dataset:Sgp) RETURN collect([dataset.name, dataset.count])")
         )
         if self.dataset and self.dataset not in sizes:
-            raise NotFoundError(
-                f"no dataset {self.dataset}; the store has: {', '.join(sorted(sizes)) or 'none'}"
-            )
+            raise NotFoundError.dataset(self.dataset, sizes)
         # An index leads to images of every dataset, and fewer of them are in view the smaller the share is.
         most = min(sum(sizes.values()) // 50, 2000)
         if self.dataset and not self.split and sizes[self.dataset] > most:

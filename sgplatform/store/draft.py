@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sgplatform.errors import InputError
-from sgplatform.images.reading import file_digest
+from sgplatform.images.reading import file_digest, stem
 from sgplatform.scene import ImageInfo, SceneGraph, frames, layers
 from sgplatform.store import identity
 from sgplatform.store.record import ImageRecord, has_labels
@@ -160,7 +160,7 @@ class Draft:
             for record, entry in self._places(scene.dataset, identity.base_name(name), from_annotations=False)
             if frames.could_be(scene.image, record.image)
             and any(
-                identity.stem(ending) == identity.stem(name)
+                stem(ending) == stem(name)
                 for path in record.image.paths
                 for ending in identity.names_for(path)
             )

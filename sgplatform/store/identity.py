@@ -5,15 +5,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import PurePath
 
-from sgplatform.images.reading import SUFFIXES
+from sgplatform.images.reading import stem
 from sgplatform.scene import SceneGraph
 from sgplatform.store.record import ImageRecord
-
-
-def stem(name: str) -> str:
-    """Datasets often drop an image's extension, or give the wrong one."""
-    start, dot, suffix = name.rpartition(".")
-    return (start if start and dot + suffix.lower() in SUFFIXES else name).replace("\\", "/")
 
 
 def base_name(name: str) -> str:

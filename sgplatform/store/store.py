@@ -257,9 +257,7 @@ class Store:
         if dataset is not None:
             dataset = normalise(dataset)
             if not self._read("MATCH (d:Sgp {key: $key}) RETURN 1", key=node_key("Dataset", dataset)):
-                raise NotFoundError(
-                    f"no dataset {dataset}; the store has: {', '.join(self.datasets()) or 'none'}"
-                )
+                raise NotFoundError.dataset(dataset, self.datasets())
         return dataset, split and normalise_split(split)
 
     def _edit(

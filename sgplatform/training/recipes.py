@@ -1,6 +1,5 @@
 """Recipes: TOML files that say what to train and how."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.locations import bundled
-from sgplatform.models.settings import settings_from
+from sgplatform.models.settings import read_toml, settings_from
 from sgplatform.training.loop import Schedule
 
 
@@ -39,12 +38,7 @@ def read_recipe(recipe: str | Path, overrides: Mapping[str, Any] | None = None) 
     path = bundled_recipes().get(str(recipe).casefold(), Path(recipe))
     if not path.is_file():
         raise NotFoundError(f"{recipe} is no file and no bundled recipe ({', '.join(bundled_recipes())})")
-    try:
-        table: dict[str, Any] = {"name": path.stem, "network": {}, "schedule": {}} | tomllib.loads(
-            path.read_text("utf-8-sig")
-        )
-    except ValueError as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    table: dict[str, Any] = {"name": path.stem, "network": {}, "schedule": {}} | read_toml(path)
     for section in ("network", "schedule"):
         if not isinstance(table[section], dict):
             raise InputError(f"{path}: {section} must be a table, as in [{section}]")
