@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from sgplatform.models.relations.network import RelationNetwork
     from sgplatform.store import Store
 
-DEFAULT_MODELS = {"relations": "photo", "attributes": "attributes"}
+DEFAULT_MODELS = {"relations": "photo", "attributes": "attributes", "detector": "photo-detector"}
 _REFERENCE = re.compile(r"(?P<name>[^:@]+)(:(?P<version>\d+))?(@(?P<digest>[0-9a-f]{8}))?")
 
 

@@ -16,13 +16,13 @@ from sgplatform.images.reading import probe
 from sgplatform.models.detectors.cached import CachedDetector
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.pooling import pool_boxes
-from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.settings import DETR, DetectorSettings
 from sgplatform.models.device import pick_device
 from sgplatform.models.embeddings import embed_labels
 from sgplatform.models.hub import load_pretrained, model_folder
 from sgplatform.scene import Objects, SceneGraph, geometry
 
-SMALL = DetectorSettings(short_side=256, min_score=0.9)
+SMALL = DetectorSettings(DETR, short_side=256, min_score=0.9)
 
 
 @pytest.fixture

@@ -6,12 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from sgplatform.errors import ModelError
 from sgplatform.images.reading import file_of, read_upright
-from sgplatform.scene import ImageInfo, Objects
-from sgplatform.scene.geometry import Floats
+from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.scene import ImageInfo, Objects, geometry
+from sgplatform.scene.geometry import Floats, Mask
 
+KIND = "detector"
+NO_FEATURES = "none"
+_DUPLICATE_IOU = 0.7
 _BLANK_RANGE = 4
 """Compression leaves this much noise on a picture of one colour."""
 
@@ -46,11 +51,14 @@ class Detections:
 class Detector(ABC):
     version: str
     """The `source` of its objects. It changes whenever the weights do."""
-    feature_version: str
+    feature_version: str = NO_FEATURES
     """Names the meaning of its features. A head that was trained on others cannot use them."""
-    feature_size: int
+    feature_size: int = 0
     labels: Sequence[str]
-    batch_size: int
+    """Empty where they are not known beforehand."""
+    batch_size: int = 1
+    settings: DetectorSettings = DetectorSettings().filled()
+    """As it was loaded, with its own numbers filled in."""
 
     @abstractmethod
     def input_size(self, width: int, height: int) -> tuple[int, int]:
@@ -64,3 +72,29 @@ class Detector(ABC):
         """Decode an image's file. Any thread may call this."""
         upright = read_upright(file_of(image), self.input_size(image.width, image.height))
         return Picture(image, np.asarray(upright), given or Objects())
+
+    def best_objects(
+        self, picture: Picture, corners: ArrayLike, labels: ArrayLike, scores: ArrayLike
+    ) -> Objects:
+        """A network's answers, with corners in fractions of the picture, as objects: the best first."""
+        corners, scores = np.asarray(corners, np.float64).reshape(-1, 4), np.asarray(scores, np.float64)
+        if not (np.isfinite(corners).all() and np.isfinite(scores).all()):
+            raise ModelError(f'{self.version} overflowed on {picture.image.name}; try precision = "float32"')
+        boxes, rows = (corners.clip(0, 1) * picture.extent).round(1), np.argsort(-scores, kind="stable")
+        usable = (scores >= self.settings.min_score) & (geometry.sizes(boxes) > 0).all(axis=1)
+        rows = rows[usable[rows]]
+        return Objects(boxes[rows], np.asarray(labels)[rows].tolist(), scores[rows].round(4), self.version)
+
+
+def distinct(objects: Objects) -> Mask:
+    """Of objects with the best first: those that do not repeat a better one of their label."""
+    labels, repeats = np.array(objects.labels), np.zeros(len(objects), bool)
+    for label in set(objects.labels):
+        boxes = objects.boxes[rows := labels == label]
+        repeats[rows] = np.tril(geometry.iou(boxes[:, None], boxes[None]) >= _DUPLICATE_IOU, -1).any(axis=1)
+    return ~repeats
+
+
+def without_features(picture: Picture, found: Objects) -> Detections:
+    objects = Objects.concatenate([picture.given, found])
+    return Detections(objects, np.empty((len(objects), 0), np.float32))

@@ -1,12 +1,88 @@
 """Chooses the detector that settings describe."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import torch
 
-from sgplatform.models.detectors.base import Detector
+from sgplatform.errors import ModelError, NotFoundError
+from sgplatform.models.detectors.base import KIND, Detector
 from sgplatform.models.detectors.detr import DetrDetector
-from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.function import REFERENCE, Function, FunctionDetector, function_named
+from sgplatform.models.detectors.relabelled import Relabelled
+from sgplatform.models.detectors.settings import DETR, DetectorSettings
 from sgplatform.models.device import pick_device
+from sgplatform.models.folder import read_card
+from sgplatform.training.registry import FoundModel, find_model
+
+if TYPE_CHECKING:
+    from sgplatform.store import Store
+
+DetectorLike = str | Path | Function | Detector | None
+_OWN_NUMBERS = ("short_side", "long_side", "min_score")
 
 
-def load_detector(settings: DetectorSettings, device: str | torch.device | None = None) -> Detector:
-    return DetrDetector(settings, pick_device(device))
+def load_detector(
+    settings: DetectorSettings, device: str | torch.device | None = None, store: "Store | None" = None
+) -> Detector:
+    """`settings.model` is a trained model's name or folder, a transformers model's, or `module:function`."""
+    if reference := REFERENCE.fullmatch(settings.model):
+        return _labelled(FunctionDetector(settings, function_named(reference)), settings)
+    if found := trained_detector(settings.model, store):
+        return _labelled(_of_folder(settings, pick_device(device), found), settings)
+    settings = replace(settings, model=settings.model or DETR).filled()
+    detector = DetrDetector(settings, pick_device(device))
+    detector.settings = settings
+    return _labelled(detector, settings)
+
+
+def chosen_detector(
+    settings: DetectorSettings,
+    detector: DetectorLike = None,
+    classes: Sequence[str] = (),
+    device: str | torch.device | None = None,
+    store: "Store | None" = None,
+) -> Detector:
+    """A user's choice in place of a profile's. Sizes and scores that were set for another model are left."""
+    if classes:
+        settings = replace(
+            settings, classes=classes.split(",") if isinstance(classes, str) else list(classes)
+        )
+    if detector is not None and settings.model not in ("", str(detector)):
+        settings = replace(settings, **{name: getattr(DetectorSettings, name) for name in _OWN_NUMBERS})
+    if isinstance(detector, Detector):
+        return _labelled(detector, settings)
+    if callable(detector):
+        return _labelled(FunctionDetector(settings, detector), settings)
+    return load_detector(replace(settings, model=str(detector or settings.model)), device, store)
+
+
+def trained_detector(model: str, store: "Store | None" = None) -> FoundModel | None:
+    """The bundled, stored or saved model that `model` names, unless it is one of transformers."""
+    with suppress(NotFoundError):
+        return find_model(store, model or None, kind=KIND)
+    return None
+
+
+def _of_folder(settings: DetectorSettings, device: torch.device, found: FoundModel) -> Detector:
+    card = read_card(found.folder)
+    if card.kind != KIND:
+        raise ModelError(f"{found.name} is a model of {card.kind}, not a detector")
+    settings = settings.filled(
+        **{name: card.settings[name] for name in _OWN_NUMBERS if name in card.settings}
+    )
+    if card.architecture != "dense":
+        raise ModelError(f"{found.name} has the architecture {card.architecture!r}, which this version lacks")
+    from sgplatform.models.detectors.dense import DenseDetector
+
+    detector = DenseDetector(settings, device, found.folder, found.name)
+    detector.settings = settings
+    return detector
+
+
+def _labelled(detector: Detector, settings: DetectorSettings) -> Detector:
+    only = () if set(settings.classes) == set(detector.labels) else settings.classes
+    return Relabelled(detector, settings.rename, only) if only or settings.rename else detector
