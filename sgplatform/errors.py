@@ -20,6 +20,10 @@ class NotFoundError(SgpError, LookupError):
         return cls(f"no dataset {name}; the store has: {', '.join(sorted(stored)) or 'none'}")
 
 
+class ConflictError(SgpError):
+    """A scene has changed since the one who corrects it last saw it."""
+
+
 class StoreError(SgpError):
     """The database could not be reached, or refused a request."""
 

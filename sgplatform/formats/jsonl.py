@@ -13,10 +13,11 @@ from sgplatform.formats.draft import Draft, id_text, looks_predicted, source_nam
 from sgplatform.formats.reading import IMAGE_FLAGS, Reading
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph
+from sgplatform.scene.graph import CAPTURE_FIELDS
 
 _TABLES = ("objects", "relations", "attributes")
 _SCENE_FIELDS = {
-    *("image", "width", "height", "digest", "paths", "orientation", *IMAGE_FLAGS),
+    *("image", "width", "height", "digest", "paths", "orientation", *IMAGE_FLAGS, *CAPTURE_FIELDS),
     *("dataset", "split", "source", "annotated", "predicted_by", *_TABLES),
 }
 _OBJECT_FIELDS = {"id", "label", "box", "attributes", "score", "source"}
@@ -122,6 +123,7 @@ def to_record(scene: SceneGraph) -> dict[str, Any]:
         "annotated": scene.annotated,
         "source": source,
         **{key: value for key, value in optional.items() if value},
+        **image.capture,
         "objects": rows(objects, label=objects.labels, box=objects.boxes.tolist()),
         "relations": rows(
             relations,

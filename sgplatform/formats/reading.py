@@ -17,7 +17,7 @@ from sgplatform.formats.report import Action, ImportReport
 from sgplatform.images.reading import probe
 from sgplatform.names import DEFAULT_DATASET, HUMAN, SPLIT_SPELLINGS, normalise_split
 from sgplatform.scene import ImageInfo, SceneGraph, frames
-from sgplatform.scene.graph import ID_LENGTH
+from sgplatform.scene.graph import CAPTURE_FIELDS, ID_LENGTH
 
 IMAGE_FLAGS = ("nominal_size", "pixel_boxes", "raw_boxes")
 _MISFITS_OF_A_WRONG_FORMAT = 50
@@ -203,7 +203,8 @@ def _image_of(draft: Draft) -> ImageInfo:
         raise InputError(f"paths is {paths!r}, not a list of paths")
     if orientation not in range(1, 9):
         raise InputError(f"the orientation {orientation!r} is not between 1 and 8")
-    return ImageInfo(draft.name, width, height, digest, tuple(paths), int(orientation), **flags)
+    capture: dict[str, Any] = {name: fields.get(name) for name in CAPTURE_FIELDS}
+    return ImageInfo(draft.name, width, height, digest, tuple(paths), int(orientation), **flags, **capture)
 
 
 def _flag(fields: Mapping[str, Any], name: str) -> bool:

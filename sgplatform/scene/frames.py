@@ -23,17 +23,24 @@ def onto_pixels(scene: SceneGraph, file: ImageInfo) -> SceneGraph:
     Boxes of a rotated file may fit its raw pixels or the upright picture. The declared shape tells which;
     where it cannot, the format's convention (`raw_boxes`) does.
     """
-    declared, boxes = scene.image, scene.objects.boxes
+    declared = scene.image
     fits_upright, fits_raw = _shapes_agree(declared, file)
     raw = declared.raw_boxes if declared.nominal_size or fits_upright == fits_raw else fits_raw
     old_size, new_size = (np.array([image.width, image.height] * 2) for image in (declared, file))
     if declared.pixel_boxes or file.pixel_boxes:
         old_size = new_size[::-1] if raw and file.orientation >= 5 else new_size
-    if raw and file.orientation != 1:
-        boxes = geometry.to_upright(boxes / old_size, file.orientation) * new_size
-    elif (old_size != new_size).any():
-        boxes = boxes * new_size / old_size
-    return replace(scene, image=replace(file, name=declared.name), objects=scene.objects.replace(boxes=boxes))
+
+    def moved(boxes: geometry.Floats) -> geometry.Floats:
+        if raw and file.orientation != 1:
+            return geometry.to_upright(boxes / old_size, file.orientation) * new_size
+        return boxes * new_size / old_size if (old_size != new_size).any() else boxes
+
+    return replace(
+        scene,
+        image=replace(file, name=declared.name, **declared.capture),
+        objects=scene.objects.replace(boxes=moved(scene.objects.boxes)),
+        corrections=scene.corrections and scene.corrections.with_boxes(moved),
+    )
 
 
 def _shapes_agree(declared: ImageInfo, file: ImageInfo) -> tuple[bool, bool]:

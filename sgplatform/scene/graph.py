@@ -1,19 +1,23 @@
 """`SceneGraph`: one image as one dataset sees it."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from datetime import datetime
+from typing import Any, Self
 
 import numpy as np
 
 from sgplatform.errors import InputError
 from sgplatform.names import DEFAULT_DATASET, HELD_OUT_SPLITS, normalise, normalise_split
 from sgplatform.scene.columns import Attributes, Objects, Relations
+from sgplatform.scene.corrections import Corrections
 from sgplatform.scene.geometry import Ints, Mask
 
 ID_LENGTH = 32
 """Image ids are this many leading hex digits of a SHA-256."""
+CAPTURE_FIELDS = ("latitude", "longitude", "altitude", "taken")
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,41 @@ class ImageInfo:
     """With `nominal_size` only: the boxes are in the file's pixels already, and the size is their extent."""
     raw_boxes: bool = False
     """Without pixels only: the format's boxes fit a file's raw pixels, before any EXIF rotation."""
+    latitude: float | None = None
+    """Where it was taken, in degrees north."""
+    longitude: float | None = None
+    """Degrees east."""
+    altitude: float | None = None
+    """Metres above sea level."""
+    taken: str | None = None
+    """ISO 8601, in the camera's local time, with the offset from UTC if that is known."""
 
     def __post_init__(self) -> None:
         if not self.name:
             raise InputError("an image has no name")
         if not (self.width > 0 and self.height > 0):
             raise InputError(f"image {self.name} has the size {self.width}×{self.height}")
+        for name, limit in (("latitude", 90), ("longitude", 180), ("altitude", math.inf)):
+            if (value := getattr(self, name)) is not None:
+                if not (math.isfinite(value) and abs(value) <= limit):
+                    raise InputError(f"image {self.name} has the {name} {value}")
+                object.__setattr__(self, name, float(value))
+        if (self.latitude is None) != (self.longitude is None):
+            raise InputError(f"image {self.name} has only one of latitude and longitude")
+        if self.taken is not None:
+            try:  # one spelling, so that Cypher can compare times as text
+                object.__setattr__(self, "taken", datetime.fromisoformat(self.taken).isoformat())
+            except ValueError as error:
+                raise InputError(f"the time {self.taken!r} of image {self.name} is not ISO 8601") from error
+
+    @property
+    def capture(self) -> dict[str, Any]:
+        """What is known of where and when it was taken."""
+        return {name: value for name in CAPTURE_FIELDS if (value := getattr(self, name)) is not None}
+
+    def with_capture_of(self, other: "ImageInfo") -> Self:
+        """What the other does not know stays as it is."""
+        return replace(self, **capture) if (capture := other.capture) else self
 
     @property
     def uri(self) -> str | None:
@@ -64,6 +97,8 @@ class SceneGraph:
     """Annotations name this image: the name is unique in the dataset, and no human rows means none exist."""
     predicted_by: str | None = None
     """What made the predictions, so that it need not run again. With it, no predicted rows means none."""
+    corrections: Corrections | None = None
+    """What people changed in this dataset. A stored scene's rows already follow them."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dataset", normalise(self.dataset))
@@ -81,6 +116,16 @@ class SceneGraph:
     def held_out(self) -> bool:
         """Whether the split keeps this scene's labels out of the statistics."""
         return self.split in HELD_OUT_SPLITS
+
+    @property
+    def partly_labelled(self) -> bool:
+        """People have only corrected it, so what they did not touch is neither true nor false."""
+        return self.corrections is not None and not self.annotated
+
+    @property
+    def rejected_objects(self) -> Objects:
+        """Boxes that people say hold no object of that label."""
+        return self.corrections.rejected_objects() if self.corrections else Objects()
 
     def triples(self) -> list[tuple[str, str, str]]:
         """Subject label, predicate and object label of each relation."""

@@ -26,7 +26,8 @@ def human_layer(scene: SceneGraph) -> SceneGraph:
 
 def predicted_layer(scene: SceneGraph) -> SceneGraph:
     """The predictions alone. A human object that carries one comes along, under that prediction's source."""
-    return _layer(scene, human=False)
+    layer = _layer(scene, human=False)
+    return replace(layer, corrections=None) if layer.corrections else layer
 
 
 def _layer(scene: SceneGraph, *, human: bool) -> SceneGraph:

@@ -33,6 +33,7 @@ class Draft:
             record = self._record_for_file(scene)
         else:
             record, scene = self._record_for_name(scene)
+        record = _with_capture(record, scene.image)
         labels, predictions = layers.human_layer(scene), layers.predicted_layer(scene)
         record = _with_entry(record, layers.without_repeats(labels))
         if predictions.predicted_by or len(predictions.objects):
@@ -82,6 +83,8 @@ class Draft:
             if other.id == record.id:
                 continue
             self._put(other.with_entry(entry, None))
+            if not other.image.digest:
+                record = _with_capture(record, other.image)
             same_name = _entry_named(record, entry.dataset, entry.image.name)
             record = record.with_entry(
                 same_name or _spare_entry(record, entry.dataset), _moved(other, entry, record)
@@ -141,7 +144,7 @@ class Draft:
         record, entry = place
         if record.image.digest is None and scene.annotated and not scene.image.nominal_size:
             # Until there are pixels, the latest annotations say what size the image has.
-            resized = ImageRecord(record.id, scene.image)
+            resized = _with_capture(ImageRecord(record.id, scene.image), record.image)
             predictions = record.predictions and _moved(record, record.predictions, resized)
             return replace(resized, predictions=predictions).with_entry(None, entry), scene
         if not (frames.could_be(scene.image, record.image) or record.image.nominal_size):
@@ -173,6 +176,12 @@ def _moved(source: ImageRecord, layer: SceneGraph, target: ImageRecord) -> Scene
     return frames.onto_pixels(
         replace(layer, image=replace(source.image, name=layer.image.name)), target.image
     )
+
+
+def _with_capture(record: ImageRecord, seen: ImageInfo) -> ImageRecord:
+    """A write that names no position or time did not look for one, so the stored ones stay."""
+    image = record.image.with_capture_of(seen)
+    return record if image is record.image else replace(record, image=image)
 
 
 def _entry_named(record: ImageRecord, dataset: str, name: str) -> SceneGraph | None:

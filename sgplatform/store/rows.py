@@ -8,6 +8,7 @@ from typing import Any
 
 from sgplatform.names import HUMAN
 from sgplatform.scene import ImageInfo, SceneBuilder, SceneGraph, layers
+from sgplatform.scene.graph import CAPTURE_FIELDS
 from sgplatform.store import search_keys
 from sgplatform.store.identity import alias_of
 from sgplatform.store.record import ImageRecord
@@ -64,6 +65,7 @@ def rows_of(record: ImageRecord) -> ImageRows:
         "pixel_boxes": image.pixel_boxes,
         "raw_boxes": image.raw_boxes,
         "predicted_by": record.predictions.predicted_by if record.predictions else None,
+        **{name: getattr(image, name) for name in CAPTURE_FIELDS},
     }
     return ImageRows(properties, set(image.paths), entries, filled)
 
@@ -168,6 +170,7 @@ def image_info(image: Properties, paths: set[str]) -> ImageInfo:
         image["nominal_size"],
         image["pixel_boxes"],
         image["raw_boxes"],
+        *map(image.get, CAPTURE_FIELDS),
     )
 
 

@@ -5,6 +5,7 @@ writing, so the database may hold other people's nodes, whatever their labels.
 """
 
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -73,9 +74,13 @@ def collected(records: list[Any]) -> list[Any]:
 
 
 def create_nodes(run: Run, label: str, nodes: Sequence[Mapping[str, Any]]) -> None:
-    if nodes:
-        rows = [list(node.values()) for node in nodes]
-        run_rows(run, f"CREATE (:{label}:Sgp {property_map('row', nodes[0])})", rows)
+    """Properties that are None are left off."""
+    by_columns: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+    for node in nodes:
+        present = {name: value for name, value in node.items() if value is not None}
+        by_columns[tuple(present)].append(list(present.values()))
+    for columns, rows in by_columns.items():
+        run_rows(run, f"CREATE (:{label}:Sgp {property_map('row', columns)})", rows)
 
 
 def update_nodes(run: Run, nodes: Sequence[Mapping[str, Any]]) -> None:

@@ -21,6 +21,8 @@ EXAMPLES = {
     "category": "shirt",
     "predicate": "wear",
     "object": "shirt",
+    "latitude": 47,
+    "longitude": 15,
 }
 
 
@@ -43,6 +45,7 @@ def test_every_query_gives_rows_and_the_right_ones(store, data_dir):
         list(islice(read_scenes("vrd", data_dir / f"vrd/annotations_{split}.json", dataset="vrd"), 60))
         for split in ("train", "test")
     )
+    train[0] = replace(train[0], image=replace(train[0].image, latitude=47, longitude=15, taken="2024-05-17"))
     store.write(train + test)
     store.write(map(predictions_for, test))
     examples = {**EXAMPLES, "image": max(test, key=lambda scene: len(scene.relations)).image.name}

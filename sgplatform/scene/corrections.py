@@ -1,0 +1,162 @@
+"""What people have said about a scene. It is tied to boxes, not to rows, so it outlives any prediction."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from sgplatform.errors import InputError
+from sgplatform.names import normalise
+from sgplatform.scene.columns import Objects
+from sgplatform.scene.geometry import Floats
+
+Box = tuple[float, ...]
+Kind = Literal["object", "relation", "attribute"]
+Claim = tuple[str, tuple[int, ...]]
+"""A predicate and its two pins, or an attribute and its one."""
+_VERDICTS = {"accepted": True, "rejected": False, "open": None}
+
+
+class Thing(NamedTuple):
+    label: str
+    box: Box
+
+
+class Pin(NamedTuple):
+    """An object that new predictions and annotations are matched to."""
+
+    thing: Thing
+    origin: Thing
+    """As it was before anyone renamed or moved it."""
+    verdict: bool | None = None
+    """None for the end of a rejected relation, or a neighbour that must not be taken for another pin."""
+
+
+class Rejection(NamedTuple):
+    """An object; with `name`, its attribute; with a second object too, a relation from it."""
+
+    kind: Kind
+    label: str
+    box: Box
+    name: str | None = None
+    object_label: str | None = None
+    object_box: Box | None = None
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """Empty ones say that somebody looked and changed nothing."""
+
+    pins: tuple[Pin, ...] = ()
+    claims: Mapping[Claim, bool] = field(default_factory=dict)
+    """True for accepted, false for rejected. The pins of an accepted claim are accepted too."""
+
+    def judged(self, ends: int, verdict: bool) -> list[Claim]:
+        """The attributes (one end) or relations (two) with this verdict."""
+        return [claim for claim, its in self.claims.items() if its is verdict and len(claim[1]) == ends]
+
+    def rejections(self) -> Iterator[tuple[int | Claim, Rejection]]:
+        """Each with its pin or claim."""
+        for row, pin in enumerate(self.pins):
+            if pin.verdict is False:
+                yield row, Rejection("object", *pin.thing)
+        for name, (owner,) in self.judged(1, False):
+            yield (name, (owner,)), Rejection("attribute", *self.pins[owner].thing, name)
+        for name, ends in self.judged(2, False):
+            subject, target = (self.pins[end].thing for end in ends)
+            yield (name, ends), Rejection("relation", *subject, name, *target)
+
+    def rejected_objects(self) -> Objects:
+        """Rejected boxes, and renamed ones under their old label."""
+        things = [pin.thing for pin in self.pins if pin.verdict is False]
+        things += [pin.origin for pin in self.pins if pin.origin.label != pin.thing.label]
+        return objects_of(things)
+
+    def with_boxes(self, moved: Callable[[Floats], Floats]) -> Self:
+        def place(thing: Thing) -> Thing:
+            return Thing(thing.label, tuple(moved(np.array([thing.box]))[0].tolist()))
+
+        pins = (Pin(place(pin.thing), place(pin.origin), pin.verdict) for pin in self.pins)
+        return replace(self, pins=tuple(pins))
+
+    def over(self, older: "Corrections") -> "Corrections":
+        """Both sets. Where they speak of the same object or claim, these hold."""
+        row_of = {thing: row for row, pin in enumerate(self.pins) for thing in (pin.thing, pin.origin)}
+        pins, rows = list(self.pins), []
+        for pin in older.pins:
+            rows.append(row := row_of.get(pin.origin, row_of.get(pin.thing, len(pins))))
+            if row == len(pins) or pins[row].verdict is None:
+                pins[row : row + 1] = [pin]
+        claims = dict(self.claims)
+        for (name, ends), verdict in older.claims.items():
+            claims.setdefault((name, tuple(rows[end] for end in ends)), verdict)
+        return consistent(pins, claims)
+
+    def to_record(self) -> dict[str, Any]:
+        """Plain values, for JSON."""
+        words = {verdict: word for word, verdict in _VERDICTS.items()}
+        return {
+            "pins": [
+                {**pin.thing._asdict(), "verdict": words[pin.verdict]}
+                | ({"origin": pin.origin._asdict()} if pin.origin != pin.thing else {})
+                for pin in self.pins
+            ],
+            "claims": [
+                {"name": name, "pins": ends, "verdict": words[verdict]}
+                for (name, ends), verdict in self.claims.items()
+            ],
+        }
+
+    @staticmethod
+    def of_record(
+        record: Mapping[str, Any], renamed: Callable[[str, str], str] = lambda _, name: normalise(name)
+    ) -> "Corrections":
+        """`renamed` is given `labels`, `predicates` or `attributes` and a name. An empty answer drops it."""
+
+        def thing(row: Mapping[str, Any]) -> Thing:
+            (box,) = Objects([row["box"]], [row["label"]]).boxes.tolist()
+            return Thing(renamed("labels", row["label"]) or normalise(row["label"]), tuple(box))
+
+        def verdict(row: Mapping[str, Any]) -> bool | None:
+            if row["verdict"] not in _VERDICTS:
+                raise InputError(f"the verdict {row['verdict']!r} is not one of {', '.join(_VERDICTS)}")
+            return _VERDICTS[row["verdict"]]
+
+        pins = [
+            Pin(
+                thing(row),
+                thing(row.get("origin", row)),
+                verdict(row) if renamed("labels", row["label"]) else None,
+            )
+            for row in record.get("pins", ())
+        ]
+        claims = {}
+        for row in record.get("claims", ()):
+            ends, its = tuple(row["pins"]), verdict(row)
+            if len(ends) not in (1, 2) or not all(type(end) is int and 0 <= end < len(pins) for end in ends):
+                raise InputError(
+                    f"the correction {row['name']!r} needs one or two of the pins, not {list(ends)}"
+                )
+            name = renamed("attributes" if len(ends) == 1 else "predicates", row["name"])
+            if name and its is not None:
+                claims[name, ends] = its
+        return consistent(pins, claims)
+
+
+def consistent(pins: list[Pin], claims: Mapping[Claim, bool]) -> Corrections:
+    """Without the claims that their pins no longer carry."""
+    kept = {
+        claim: verdict
+        for claim, verdict in claims.items()
+        if all(pins[end].verdict or (pins[end].verdict is None and not verdict) for end in claim[1])
+    }
+    return Corrections(tuple(pins), kept)
+
+
+def things_of(objects: Objects) -> list[Thing]:
+    return list(map(Thing, objects.labels, map(tuple, objects.boxes.tolist())))
+
+
+def objects_of(things: list[Thing]) -> Objects:
+    return Objects([thing.box for thing in things], [thing.label for thing in things])
