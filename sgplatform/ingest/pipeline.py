@@ -2,21 +2,27 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import closing
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
-from sgplatform.errors import InputError, ModelError
+from sgplatform.errors import InputError
 from sgplatform.images.finding import Failure
-from sgplatform.images.reading import probe
+from sgplatform.images.paths import ImagePath, image_path
+from sgplatform.images.reading import file_digest, read_image
+from sgplatform.ingest import workers as processes
 from sgplatform.ingest.profile import ProfileLike, load_profile
 from sgplatform.ingest.streams import batched_by, in_threads
 from sgplatform.models.attributes.head import KIND, AttributeHead
-from sgplatform.models.detectors.base import Picture
-from sgplatform.models.detectors.loading import load_detector
+from sgplatform.models.batching import Batches
+from sgplatform.models.detectors.base import Detector, Picture
+from sgplatform.models.detectors.loading import DetectorLike, chosen_detector
+from sgplatform.models.detectors.settings import DETR_FEATURES
 from sgplatform.models.device import pick_device
 from sgplatform.models.embeddings import embed_labels
 from sgplatform.models.relations.base import RelationModel
@@ -29,6 +35,25 @@ if TYPE_CHECKING:
     from sgplatform.store import Store
 
 _MOST_DECODERS = 12
+_MOST_WORKERS, _FILES_PER_WORKER, _MEMORY_PER_WORKER = 6, 1000, 6 << 30
+"""A worker is worth its start for this many files, and is allowed this many bytes of the GPU."""
+
+
+def detector_of(
+    profile: ProfileLike,
+    device: str | torch.device | None = None,
+    store: "Store | None" = None,
+    detector: DetectorLike = None,
+    classes: Sequence[str] = (),
+) -> Detector:
+    """The profile's detector or the user's own choice, tiled if the profile says so."""
+    profile = load_profile(profile)
+    chosen = chosen_detector(profile.detector, detector, classes, device, store)
+    if not profile.tiling.enabled:
+        return chosen
+    from sgplatform.models.detectors.tiled import TiledDetector
+
+    return TiledDetector(chosen, profile.tiling)
 
 
 class Pipeline:
@@ -38,76 +63,110 @@ class Pipeline:
         self,
         profile: ProfileLike = None,
         *,
+        detector: DetectorLike = None,
+        classes: Sequence[str] = (),
         model: RelationModel | str | Path | None = None,
         device: str | torch.device | None = None,
         store: "Store | None" = None,
     ) -> None:
         """A store is only asked for its trained models and its defaults."""
         self.profile, self.device = load_profile(profile), pick_device(device)
-        self.detector = load_detector(self.profile.detector, self.device)
+        self.detector = detector_of(self.profile, self.device, store, detector, classes)
         if not isinstance(model, RelationModel):
             model = load_model(store, model or self.profile.relations.model or None, device=self.device)
         self.model = model
         pruner = self.profile.relations.pruner
         self._pruner = fit_pruner(pruner, getattr(model, "statistics", None)) if pruner else None
         embed_labels(self.detector.labels)  # in one batch, not one at a time as they turn up
-        self.head = self._load_head(store) if self.profile.attributes.enabled else None
+        self.head = None
+        if self.profile.attributes.enabled:
+            found = find_model(store, self.profile.attributes.model or None, kind=KIND)
+            self.head = AttributeHead(found.folder, found.name, self.device, self.detector)
+        self._batches = Batches(self.detector.batch_size)
 
     def version(self, given: Objects | None = None) -> str:
         """A scene's `predicted_by`: the models, then a hash of the settings that can change its rows."""
-        settings = [
-            {name: value for name, value in table.items() if name != "model"}
-            for table in map(vars, vars(self.profile).values())
-        ]
+        boxes = self.detector.version if given is None else f"boxes@{_hashed(given)}"
         return "+".join(
+            [boxes, *([self.head.version] if self.head else []), self.model.version, self._settings]
+        )
+
+    @cached_property
+    def _settings(self) -> str:
+        tables = vars(self.profile) | {"detector": self.detector.settings}
+        return _hashed(
             [
-                self.detector.version if given is None else f"boxes@{_hashed(given)}",
-                *([self.head.version] if self.head else []),
-                self.model.version,
-                _hashed(settings),
+                {
+                    name: value
+                    for name, value in vars(table).items()
+                    if name not in ("model", "max_megapixels")
+                }
+                for table in tables.values()
             ]
         )
 
-    def scene(self, path: str | Path, objects: Objects | None = None) -> SceneGraph:
+    def scene(self, path: str | ImagePath, objects: Objects | None = None) -> SceneGraph:
         """Given objects, in pixels of the upright picture, it predicts only attributes and relations."""
-        image = probe(Path(path))
-        (scene,) = self.scenes([path], boxes=None if objects is None else {str(image.digest): objects})
+        path = image_path(path)
+        (scene,) = self.scenes([path], boxes=None if objects is None else {file_digest(path): objects})
         return scene
 
     def scenes(
         self,
-        paths: Iterable[str | Path],
+        paths: Iterable[str | ImagePath],
         *,
         boxes: Mapping[str, Objects] | None = None,
         on_failure: Callable[[Failure], None] | None = None,
+        workers: int | None = None,
     ) -> Iterator[SceneGraph]:
-        """A scene for each file. On a GPU they come grouped by shape, not in the order given.
+        """A scene for each file. On a GPU or with several workers, they do not come in the order given.
 
         `boxes` holds objects by the hash of the file. Without `on_failure`, a bad file raises `InputError`.
+        `workers` processes share the device; the default is `workers_for` the number of paths, if that is known.
         """
-
-        def read(path: Path) -> Picture | Failure:
-            try:
-                image = probe(path)
-                if boxes is not None and image.digest not in boxes:
-                    raise InputError("no boxes are given for it")
-                return self.detector.read(image, None if boxes is None else boxes[str(image.digest)])
-            except InputError as error:
-                if on_failure is None:
-                    raise
-                return Failure.of(path, error)
-
-        def pictures() -> Iterator[Picture]:
-            for result in in_threads(read, map(Path, paths), workers=decoders, ahead=2 * size + decoders):
-                if isinstance(result, Picture):
+        if workers is None:
+            workers = self.workers_for(len(paths) if isinstance(paths, Sized) else 0)
+        if workers < 1:
+            raise InputError(f"workers must be 1 or more, not {workers}")
+        files, cores = map(image_path, paths), max(_cores() // workers, 1)
+        work = partial(self._results, boxes=boxes, cores=cores)
+        results = work(files) if workers == 1 else processes.spread(work, files, workers, cores)
+        with closing(results):
+            for result in results:
+                if isinstance(result, SceneGraph):
                     yield result
                 elif on_failure:
                     on_failure(result)
+                else:
+                    raise InputError(str(result))
+
+    def workers_for(self, files: int) -> int:
+        """One Python thread cannot keep a fast GPU busy. On a CPU, one process uses every core already."""
+        workers = min(_MOST_WORKERS, _cores() // 2, files // _FILES_PER_WORKER)
+        if self.device.type != "cuda" or workers < 2 or not processes.can_copy(self):
+            return 1
+        free, _ = torch.cuda.mem_get_info(self.device)
+        return max(min(workers, free // _MEMORY_PER_WORKER), 1)
+
+    def _results(
+        self, paths: Iterable[ImagePath], boxes: Mapping[str, Objects] | None, cores: int
+    ) -> Generator[SceneGraph | Failure, None, None]:
+        def read(path: ImagePath) -> Picture | Failure:
+            try:
+                image, upright = read_image(path, self.detector.input_size, self.profile.images)
+                if boxes is not None and image.digest not in boxes:
+                    raise InputError("no boxes are given for it")
+                return Picture(image, np.asarray(upright), boxes[str(image.digest)] if boxes else Objects())
+            except InputError as error:
+                return Failure.of(path, error)
 
         size = self.detector.batch_size
-        decoders = min(os.cpu_count() or 1, _MOST_DECODERS, 2 * size)
-        for batch in batched_by(lambda picture: picture.pixels.shape, pictures(), size):
-            yield from self._predict(batch, only_given=boxes is not None)
+        decoders = min(cores, _MOST_DECODERS, 2 * size)
+        decoded = in_threads(read, paths, workers=decoders, ahead=size + decoders)
+        predict = partial(self._predict, only_given=boxes is not None)
+        for batch in batched_by(lambda each: isinstance(each, Picture) and each.pixels.shape, decoded, size):
+            yield from (each for each in batch if isinstance(each, Failure))
+            yield from self._batches.map(predict, [each for each in batch if isinstance(each, Picture)])
 
     def _predict(self, batch: Sequence[Picture], *, only_given: bool) -> list[SceneGraph]:
         found = self.detector.detect(batch)
@@ -127,19 +186,17 @@ class Pipeline:
             scenes = [
                 each.keep_objects(np.arange(len(its.given))) for each, its in zip(scenes, batch, strict=True)
             ]
-        features = [its.features[: len(each.objects)] for its, each in zip(found, scenes, strict=True)]
+        # A pixel branch has learned DETR's features, and does without any others.
+        width = None if self.detector.feature_version == DETR_FEATURES else 0
+        features = [
+            its.features[: len(each.objects), :width] for its, each in zip(found, scenes, strict=True)
+        ]
         pairs = [self._pruner.pairs(scene.objects) for scene in scenes] if self._pruner else None
         return relate(self.model, scenes, self.profile.relations, pairs=pairs, features=features)
 
-    def _load_head(self, store: "Store | None") -> AttributeHead:
-        found = find_model(store, self.profile.attributes.model or None, kind=KIND)
-        head = AttributeHead(found.folder, found.name, self.device, self.detector.labels)
-        if head.feature_version != self.detector.feature_version:
-            raise ModelError(
-                f"{head.version} was trained on the features of another detector; "
-                "train one with `sgp train attributes`, or set enabled = false under [attributes]"
-            )
-        return head
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _hashed(value: object) -> str:

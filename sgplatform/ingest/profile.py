@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from sgplatform.errors import InputError, NotFoundError
+from sgplatform.images.reading import ImageSettings
 from sgplatform.locations import bundled
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.tiles import TilingSettings
 from sgplatform.models.relations.selection import Selection
 from sgplatform.models.settings import read_toml, settings_from
 
@@ -24,18 +26,20 @@ class RelationSettings(Selection):
 
 @dataclass(frozen=True)
 class Profile:
-    """A table for each stage. What a file leaves out is as in the photo profile."""
+    """A table for each stage. What a file leaves out is as in the profile that it `extends`, or photo."""
 
     detector: DetectorSettings = field(default_factory=DetectorSettings)
     attributes: AttributeSettings = field(default_factory=AttributeSettings)
     relations: RelationSettings = field(default_factory=RelationSettings)
+    tiling: TilingSettings = field(default_factory=TilingSettings)
+    images: ImageSettings = field(default_factory=ImageSettings)
 
 
 ProfileLike = Profile | str | Path | None
 
 
 def load_profile(profile: ProfileLike = None) -> Profile:
-    """A bundled profile by name, or a file. A model folder that the file names may be relative to it."""
+    """A bundled profile by name, or a file. A model that the file names may be relative to it."""
     if isinstance(profile, Profile):
         return profile
     shipped = {path.stem: path for path in sorted(bundled("ingest").glob("*.toml"))}
@@ -44,22 +48,29 @@ def load_profile(profile: ProfileLike = None) -> Profile:
     if not path.is_file():
         raise NotFoundError(f"{name} is no file and no bundled profile ({', '.join(shipped)})")
     tables = read_toml(path)
-    return Profile(**{stage: _settings(stage, table, path) for stage, table in tables.items()})
+    base = str(tables.pop("extends", DEFAULT_PROFILE)).casefold()
+    if base not in shipped:
+        raise InputError(f"{path}: extends must name a bundled profile ({', '.join(shipped)}), not {base!r}")
+    inherited = {} if base == DEFAULT_PROFILE else read_toml(shipped[base])
+    return Profile(
+        **{
+            stage: _settings(stage, table, inherited.get(stage, {}), path)
+            for stage, table in ({stage: {} for stage in inherited} | tables).items()
+        }
+    )
 
 
-def _settings(stage: str, table: Any, path: Path) -> Any:
+def _settings(stage: str, table: Any, inherited: dict[str, Any], path: Path) -> Any:
     stages = vars(Profile())
     if stage not in stages or not isinstance(table, dict):
         raise InputError(f"{path}: {stage!r} is not one of the tables [{'], ['.join(stages)}]")
-    model = table.get("model")
-    if (
-        model
-        and isinstance(model, str)
-        and path.parent != bundled("ingest")
-        and (path.parent / model).is_dir()
-    ):
-        table = table | {"model": str((path.parent / model).resolve())}
-    settings = settings_from(type(stages[stage]), table, f"[{stage}] of {path}")
-    if settings.min_score > 1:
+    if isinstance(model := table.get("model"), str) and model and path.parent != bundled("ingest"):
+        file, colon, function = model.rpartition(":")
+        if (path.parent / model).is_dir():
+            table = table | {"model": str((path.parent / model).resolve())}
+        elif file.endswith(".py") and (path.parent / file).is_file():
+            table = table | {"model": f"{(path.parent / file).resolve()}{colon}{function}"}
+    settings = settings_from(type(stages[stage]), inherited | table, f"[{stage}] of {path}")
+    if getattr(settings, "min_score", 0) > 1:
         raise InputError(f"[{stage}] of {path}: min_score must lie between 0 and 1, not {settings.min_score}")
     return settings
