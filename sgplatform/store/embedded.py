@@ -5,6 +5,7 @@ The process (`engine.py`) lives while any command holds a connection to its pres
 
 import json
 import os
+import selectors
 import socket
 import subprocess
 import sys
@@ -86,6 +87,15 @@ def join(folder: Path) -> tuple[Access, socket.socket]:
             raise StoreError(f"the embedded engine did not start (see {layout.log}): {''.join(last_lines)}")
         time.sleep(0.03)
     raise StoreError(f"the embedded engine of {folder} did not answer within {START_SECONDS} s")
+
+
+def has_gone(presence: socket.socket) -> bool:
+    """After its greeting the engine sends nothing, so only its end makes the socket readable."""
+    if presence.fileno() < 0:
+        return False
+    with selectors.DefaultSelector() as selector:
+        selector.register(presence, selectors.EVENT_READ)
+        return bool(selector.select(0))
 
 
 def _try_join(layout: Layout) -> tuple[Access, socket.socket] | None:
