@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -15,6 +16,12 @@ _UNREAD_PICTURES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", "
 )
 @click.option("--split", help="Their split in that dataset, such as train or test.")
 @click.option("--profile", metavar="NAME|FILE", help="Models and thresholds.  [default: photo]")
+@click.option(
+    "--detector",
+    metavar="NAME|FOLDER|MODULE:FUNCTION",
+    help="A trained detector, a Hugging Face model, or a function of your own.  [default: the profile's]",
+)
+@click.option("--classes", metavar="A,B", help="What a zero-shot detector looks for, or another one keeps.")
 @click.option("--model", metavar="NAME|FOLDER", help="The relation model; see `sgp models`.")
 @click.option(
     "--boxes",
@@ -22,28 +29,38 @@ _UNREAD_PICTURES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", "
     help="Your own detections, in COCO format. Only attributes and relations are predicted.",
 )
 @click.option("--device", help="cpu, cuda or cuda:N.  [default: CUDA when present]")
+@click.option(
+    "--workers", type=click.IntRange(1), help="Processes that share a device.  [default: what pays]"
+)
+@click.option(
+    "--ray", metavar="HOST:PORT|auto", help="Run the models on this Ray cluster, once for each GPU."
+)
 @format_option
 def command(
     paths: tuple[str, ...],
     dataset: str,
     split: str | None,
     profile: str | None,
+    detector: str | None,
+    classes: str | None,
     model: str | None,
     boxes: Path | None,
     device: str | None,
+    workers: int | None,
+    ray: str | None,
     output_format: str,
 ) -> None:
     """Detect objects, attributes and relations in images, and store them.
 
-    PATHS are files, folders and globs. Finished files are skipped, so an interrupted run resumes.
+    PATHS are files, folders, globs and URLs such as s3://bucket/folder. Finished files are skipped, so an
+    interrupted run resumes.
     """
-    from sgplatform.images.finding import find_images
+    from sgplatform.images.finding import LISTED_AHEAD, find_images
 
-    found = find_images(paths)
-    for suffix in _UNREAD_PICTURES:
-        if found.ignored[suffix]:
-            say(f"Left out {found.ignored[suffix]} {suffix} file(s): convert them to JPEG or PNG.")
-    found.require_files()  # before a store is made or a model loaded
+    found = find_images(paths, LISTED_AHEAD)
+    if not found.files:  # before a store is made or a model loaded
+        _mention_unread(found.ignored)
+        found.require_files()
 
     from sgplatform.cli.import_ import print_findings
     from sgplatform.formats import ImportReport
@@ -55,11 +72,16 @@ def command(
         dataset=dataset,
         split=split,
         profile=profile,
+        detector=detector,
+        classes=[name.strip() for name in (classes or "").split(",") if name.strip()],
         model=model,
         boxes=boxes,
         device=device,
+        workers=workers,
+        ray=ray,
         progress=True,
     )
+    _mention_unread(found.ignored)
     of_boxes = ImportReport(findings=report.findings)
     print_findings(of_boxes)
     for failure in report.failures:
@@ -67,3 +89,9 @@ def command(
     print_rows([report.counts()], output_format)
     if report.failures or of_boxes.left_out:
         raise click.exceptions.Exit(1)
+
+
+def _mention_unread(ignored: Counter[str]) -> None:
+    for suffix in _UNREAD_PICTURES:
+        if ignored[suffix]:
+            say(f"Left out {ignored[suffix]} {suffix} file(s): convert them to JPEG or PNG.")

@@ -4,6 +4,9 @@ from typing import Any
 import click
 
 from sgplatform.cli._shared import current_store, format_option, print_rows, say
+from sgplatform.names import DEFAULT_DATASET
+
+_HOW_TO_USE = {"detector": "--detector {}", "attributes": 'model = "{}" under [attributes] of a profile'}
 
 
 def _settings(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
@@ -20,8 +23,8 @@ def _settings(_context: click.Context, _option: click.Parameter, given: tuple[st
 
 
 @click.command()
-@click.argument("recipe")
-@click.option("--dataset", required=True, help="The dataset to learn from.")
+@click.argument("recipe", default="fine-tune")
+@click.option("--dataset", default=DEFAULT_DATASET, show_default=True, help="The dataset to learn from.")
 @click.option("--split", help="Only this split. [default: all but val and test]")
 @click.option("--where", metavar="CYPHER", help="A condition on the image i, or a query that returns images.")
 @click.option("--source", help="Also learn from the predictions of this source, as if people had made them.")
@@ -46,10 +49,12 @@ def command(
     """Train a model on stored scenes.
 
     RECIPE is a TOML file or a bundled recipe, such as photo or aerial; `sgp models recipes` lists them.
+    The default, fine-tune, learns from the dataset's labels and corrections.
     After an interruption, the same command resumes.
     """
     store = current_store()
 
+    from sgplatform.models.folder import read_card
     from sgplatform.training.train import train
 
     settings |= {
@@ -60,6 +65,5 @@ def command(
     result = train(store, settings=settings, progress=True, **options)
     row = {key: value for key, value in vars(result).items() if key not in ("metrics", "folder")}
     print_rows([row | result.metrics], output_format)
-    say(
-        f"Saved in {result.folder}. Use it with --model {result.model}, or: sgp models default {result.model}"
-    )
+    use = _HOW_TO_USE.get(read_card(result.folder).kind, "--model {}").format(result.model)
+    say(f"Saved in {result.folder}. Use it with {use}, or: sgp models default {result.model}")

@@ -6,14 +6,18 @@ from pathlib import Path
 from sgplatform.errors import InputError
 from sgplatform.formats import ImportReport, read_scenes
 from sgplatform.formats.image_folder import ImageFolder
+from sgplatform.images.paths import ImagePath
 from sgplatform.names import HUMAN
 from sgplatform.scene import Objects
 
 
-def read_boxes(path: Path, files: Sequence[Path], report: ImportReport) -> dict[str, Objects]:
+def read_boxes(path: Path, files: Sequence[ImagePath], report: ImportReport) -> dict[str, Objects]:
     """A COCO file's objects for these files, by the hash of each file. All count as predicted."""
     source, found, names = f"boxes:{path.name}", {}, []
-    images = ImageFolder.of(file.absolute() for file in files)
+    local = [file for file in files if isinstance(file, Path)]
+    if len(local) < len(files):
+        raise InputError(f"{path}: boxes can be matched only to files on this machine, not to URLs")
+    images = ImageFolder.of(local)
     for scene in read_scenes("coco", path, source=source, images=images, report=report):
         names.append(scene.image.name)
         if scene.image.digest:

@@ -1,55 +1,42 @@
 """`sgp ingest` in Python: skips what is finished, and commits scenes while the next ones are predicted."""
 
-import os
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
-from sgplatform.errors import InputError
-from sgplatform.formats import ImportReport
-from sgplatform.formats.report import Finding
-from sgplatform.images.finding import Failure, Found, Paths, find_images
-from sgplatform.images.reading import file_digest, probe
-from sgplatform.ingest.boxes import read_boxes
-from sgplatform.ingest.pipeline import Pipeline
-from sgplatform.ingest.profile import ProfileLike
-from sgplatform.ingest.streams import in_threads
-from sgplatform.models.relations.base import RelationModel
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from sgplatform.formats.report import ImportReport
+from sgplatform.images.finding import LISTED_AHEAD, Failure, Found, Paths, find_images
+from sgplatform.images.paths import ImagePath, image_path
+from sgplatform.ingest.choice import Choice
+from sgplatform.ingest.patience import Patience
+from sgplatform.ingest.planning import Planner, hash_files
+from sgplatform.ingest.report import IngestReport, Tally
 from sgplatform.names import DEFAULT_DATASET, normalise, normalise_split
 from sgplatform.progress import progress_bar
-from sgplatform.scene import Objects, SceneGraph
+from sgplatform.scene import SceneGraph
 from sgplatform.store import Store
 
+if TYPE_CHECKING:
+    from sgplatform.ingest.pipeline import Pipeline
+    from sgplatform.ingest.profile import ProfileLike
+    from sgplatform.models.detectors.loading import DetectorLike
+    from sgplatform.models.relations.base import RelationModel
+
+T = TypeVar("T")
+Predict = Callable[..., Iterator[SceneGraph]]
 COMMIT_SECONDS = 3.0
 """About the most work that a killed run loses. Each transaction has a fixed cost, so scenes share one."""
+PATIENCE_SECONDS, CLUSTER_PATIENCE_SECONDS = 60, 600
+"""How long a run waits for a database that has gone."""
 _MOST_WAITING = 2000
-
-
-@dataclass
-class IngestReport:
-    """A file is `ingested`, `skipped` as finished or a copy, `without_boxes`, or among the `failures`."""
-
-    ingested: int = 0
-    skipped: int = 0
-    without_boxes: int = 0
-    objects: int = 0
-    relations: int = 0
-    attributes: int = 0
-    seconds: float = 0.0
-    model: str = ""
-    device: str = ""
-    failures: list[Failure] = field(default_factory=list)
-    ignored: dict[str, int] = field(default_factory=dict)
-    """How many files of each other suffix the folders and globs held."""
-    findings: list[Finding] = field(default_factory=list)
-    """What was repaired or left out of the file of boxes."""
-
-    def counts(self) -> dict[str, Any]:
-        numbers = {name: value for name, value in vars(self).items() if isinstance(value, int | float)}
-        return numbers | {"failed": len(self.failures)}
 
 
 def ingest_images(
@@ -59,155 +46,100 @@ def ingest_images(
     dataset: str = DEFAULT_DATASET,
     split: str | None = None,
     profile: ProfileLike | Pipeline = None,
+    detector: DetectorLike = None,
+    classes: Sequence[str] = (),
     model: RelationModel | str | Path | None = None,
     boxes: str | Path | None = None,
     device: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
     progress: bool = False,
 ) -> IngestReport:
-    """Store a scene for each image in these files, folders and globs. A bad file does not stop the others.
+    """Store a scene for each image in these files, folders, globs and URLs. A bad file stops no other.
 
     `boxes` is a COCO file that stands in for the detector. `profile` may be a loaded `Pipeline`.
+    `workers` processes share each device. `ray` is the address of a Ray cluster, on which the models then run.
     """
-    start, found = time.perf_counter(), paths if isinstance(paths, Found) else find_images(paths)
+    start, found = (
+        time.perf_counter(),
+        paths if isinstance(paths, Found) else find_images(paths, LISTED_AHEAD),
+    )
     dataset, split = normalise(dataset), normalise_split(split) if split else None
-    files = found.require_files()
-    if isinstance(profile, Pipeline) and (model or device):
-        raise InputError("a loaded pipeline has its own model and device")
-    pipeline = (
-        profile
-        if isinstance(profile, Pipeline)
-        else Pipeline(profile, model=model, device=device, store=store)
-    )
-    report = IngestReport(
-        model=pipeline.model.version, device=str(pipeline.device), ignored=dict(found.ignored)
-    )
-    given = read_boxes(Path(boxes), files, ImportReport(findings=report.findings)) if boxes else None
-    settings = {
-        "dataset": dataset,
-        "split": split,
-        "boxes": boxes,
-        "device": report.device,
-        "files": len(files),
-    }
+    total = None if found.rest else len(found.require_files()) + len(found.failures)
+    files: Iterable[ImagePath | Failure] = chain(found.failures, found.files, found.rest or ())
+    report, given, cluster = IngestReport(), None, None
+    choice = Choice(store, profile, detector, classes, model, "cpu" if ray else device)
+    with ExitStack() as stack:
+        if ray:
+            from sgplatform.ingest.cluster import joined
 
-    with store.catalog.run("ingest", settings | asdict(pipeline.profile), report.model) as run:
+            cluster = stack.enter_context(joined(ray, choice, device, workers or 1))
+        report.model, settings = choice.description()
+        report.device = cluster.description if cluster else settings["device"]
+        if boxes:
+            from sgplatform.ingest.boxes import read_boxes
 
-        def fail(failure: Failure) -> None:
-            report.failures.append(failure)
-            run.fail(failure.path, failure.cause)
-
-        if given is None:
-            run.results["predicted_by"] = pipeline.version()
+            files = list(files)
+            readable = [one for one in files if not isinstance(one, Failure)]
+            given = read_boxes(Path(boxes), readable, ImportReport(findings=report.findings))
+        settings |= {"dataset": dataset, "split": split, "boxes": boxes, "files": total, "ray": ray}
+        run = stack.enter_context(store.catalog.run("ingest", settings, report.model))
+        advance = stack.enter_context(progress_bar("Ingesting", total, "images", show=progress))
+        tally = Tally(report, run, advance)
+        patience = Patience(CLUSTER_PATIENCE_SECONDS if ray else PATIENCE_SECONDS)
+        planner = Planner(store, dataset, split, given, choice, tally, patience)
         try:
-            for failure in found.failures:
-                fail(failure)
-            ingest = _Ingest(store, pipeline, dataset, split, given, report, fail, progress)
-            ingest.predict(ingest.unfinished(files))
+            hashed = (cluster.hash_files if cluster else hash_files)(_good(files, tally))
+            for unfinished in (planner.unfinished(_good(hashed, tally)), planner.put_off()):
+                if first := next(unfinished, None):
+                    if cluster:
+                        predict: Predict = cluster.scenes
+                    else:
+                        left = total - report.skipped - report.ingested if total else LISTED_AHEAD
+                        processes = workers or choice.pipeline.workers_for(left)
+                        predict = partial(choice.pipeline.scenes, workers=processes)
+                    _predict(predict, chain([first], unfinished), planner)
         finally:
-            report.seconds = round(time.perf_counter() - start, 2)
-            run.results.update(report.counts())
+            report.seconds, report.ignored = round(time.perf_counter() - start, 2), dict(found.ignored)
+            run.results.update(report.counts() | ({} if boxes else {"predicted_by": choice.version()}))
     return report
 
 
-@dataclass
-class _Ingest:
-    store: Store
-    pipeline: Pipeline
-    dataset: str
-    split: str | None
-    given: Mapping[str, Objects] | None
-    report: IngestReport
-    fail: Callable[[Failure], None]
-    progress: bool
-
-    def unfinished(self, files: list[Path]) -> dict[str, list[Path]]:
-        """The files to predict, by content. Where stored ones now lie is written first.
-
-        Otherwise, moving a photo and saving another in its place would remove the scene of the first.
-        """
-        by_content = self._by_content(files)
-        stored, version = self.store.images(by_content), self.pipeline.version()
-        listings, unfinished = [], {}
-        for digest, copies in by_content.items():
-            if known := stored.get(digest):
-                listing = self._placed(SceneGraph(known.image), copies)
-                listed = self.dataset in known.datasets and set(listing.image.paths) <= set(known.image.paths)
-                if self.split or not listed:
-                    listings.append(listing)
-            if self.given is not None:
-                if digest not in self.given:
-                    self._leave_without_boxes(digest, copies)
-                    continue
-                version = self.pipeline.version(self.given[digest])
-            if known and known.predicted_by == version:
-                self.report.skipped += len(copies)
-            else:
-                unfinished[digest] = copies
-        self.store.write_all(listings)
-        return unfinished
-
-    def predict(self, unfinished: dict[str, list[Path]]) -> None:
-        copies_of = {copies[0]: copies for copies in unfinished.values()}
-        with progress_bar(
-            "Ingesting", len(copies_of), "images", show=self.progress and bool(copies_of)
-        ) as advance:
-
-            def fail(failure: Failure) -> None:
-                for copy in copies_of[failure.path]:
-                    self.fail(replace(failure, path=copy))
-                advance(1)
-
-            def scenes() -> Iterator[SceneGraph]:
-                for scene in self.pipeline.scenes(copies_of, boxes=self.given, on_failure=fail):
-                    copies = unfinished.get(scene.id) or [Path(scene.image.paths[0])]  # edited meanwhile
-                    self.report.skipped += len(copies) - 1
-                    advance(1)
-                    yield self._placed(scene, copies)
-
-            _commit_alongside(scenes(), self._commit)
-
-    def _by_content(self, files: list[Path]) -> dict[str, list[Path]]:
-        def digest(path: Path) -> str | Failure:
-            try:
-                return file_digest(path)
-            except InputError as error:
-                return Failure.of(path, error)
-
-        by_content: dict[str, list[Path]] = {}
-        digests = in_threads(digest, files, workers=min(os.cpu_count() or 1, 8), ahead=64)
-        with progress_bar(
-            "Checking", len(files), "files", show=self.progress and len(files) > 500
-        ) as advance:
-            for path, result in zip(files, digests, strict=True):
-                if isinstance(result, Failure):
-                    self.fail(result)
-                else:
-                    by_content.setdefault(result, []).append(path)
-                advance(1)
-        return by_content
-
-    def _leave_without_boxes(self, digest: str, copies: list[Path]) -> None:
-        """The file of boxes may cover only some images, so this one keeps any predictions that it has."""
-        for path in copies:
-            try:
-                probe(path, digest)
-                self.report.without_boxes += 1
-            except InputError as error:
-                self.fail(Failure.of(path, error))
-
-    def _placed(self, scene: SceneGraph, copies: list[Path]) -> SceneGraph:
-        image = replace(scene.image, name=copies[0].name, paths=tuple(str(path.resolve()) for path in copies))
-        return replace(scene, image=image, dataset=self.dataset, split=self.split)
-
-    def _commit(self, scenes: list[SceneGraph]) -> None:
-        self.store.write_all(scenes)
-        self.report.ingested += len(scenes)
-        self.report.objects += sum(len(scene.objects) for scene in scenes)
-        self.report.relations += sum(len(scene.relations) for scene in scenes)
-        self.report.attributes += sum(len(scene.attributes) for scene in scenes)
+def _good(results: Iterable[T | Failure], tally: Tally) -> Iterator[T]:
+    for result in results:
+        if isinstance(result, Failure):
+            tally.fail(result)
+        else:
+            yield result
 
 
-def _commit_alongside(scenes: Iterable[SceneGraph], commit: Callable[[list[SceneGraph]], None]) -> None:
+def _predict(predict: Predict, files: Iterable[ImagePath], planner: Planner) -> None:
+    tally, under_way = planner.tally, planner.under_way
+
+    def fail(failure: Failure) -> None:
+        digest = next((one for one, copies in list(under_way.items()) if copies[0] == failure.path), "")
+        for copy in under_way.pop(digest, [failure.path]):
+            tally.fail(replace(failure, path=copy))
+
+    def scenes() -> Iterator[SceneGraph]:
+        for scene in predict(files, boxes=planner.given, on_failure=fail):
+            copies = under_way.get(scene.id) or [image_path(scene.image.paths[0])]  # edited meanwhile
+            tally.skip(len(copies) - 1)
+            tally.advance(1)
+            yield planner.placed(scene, copies)
+
+    def commit(some: list[SceneGraph]) -> None:
+        planner.patiently(lambda: planner.store.write_all(some))
+        tally.committed(some)
+        for scene in some:
+            under_way.pop(scene.id, None)
+
+    _commit_alongside(scenes(), commit, planner.patiently)
+
+
+def _commit_alongside(
+    scenes: Iterable[SceneGraph], commit: Callable[[list[SceneGraph]], None], patience: Patience
+) -> None:
     """Commit in another thread as scenes arrive. Those that wait at an error or Ctrl-C are committed too."""
     waiting: list[SceneGraph] = []
     with ThreadPoolExecutor(1, thread_name_prefix="sgp-commit") as writer:
@@ -220,6 +152,9 @@ def _commit_alongside(scenes: Iterable[SceneGraph], commit: Callable[[list[Scene
                     writing.result()
                     writing, waiting = writer.submit(commit, waiting), []
                     due = time.monotonic() + COMMIT_SECONDS
+        except KeyboardInterrupt:
+            patience.seconds = 0
+            raise
         finally:
             writing.result()
             commit(waiting)

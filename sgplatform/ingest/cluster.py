@@ -1,0 +1,198 @@
+"""Runs the pipeline on a Ray cluster, as Ray Data actors.
+
+Workers read, hash and predict. Scenes come back to the process that started the run, which alone writes:
+writers take turns in the database anyway, and so no worker needs its address or its password.
+"""
+
+import logging
+import os
+import pickle
+import socket
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+from sgplatform.errors import InputError, ModelError, SgpError
+from sgplatform.images.finding import Failure
+from sgplatform.images.paths import ImagePath
+from sgplatform.ingest.choice import Choice
+from sgplatform.ingest.planning import FILES_A_CHECK, Hashed, hash_files
+from sgplatform.scene import Objects, SceneGraph
+
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+try:
+    import ray
+    import ray.data
+except ModuleNotFoundError as error:
+    raise InputError("running on a cluster needs Ray: pip install 'sgplatform[ray]'") from error
+
+T = TypeVar("T")
+FILES_A_ROUND = 200_000
+"""Ray Data wants its input listed beforehand, so a larger run goes in rounds, each with new actors."""
+FILES_A_TASK = {"cuda": 256, "cpu": 16}
+_MOST_CORES_A_WORKER = 4
+_ATTEMPTS = 5
+"""A file that crashes every worker must end the run at some point."""
+
+
+@contextmanager
+def joined(address: str, choice: Choice, device: str | None, each: int) -> Iterator["Cluster"]:
+    """A program that has joined a cluster itself stays on that one."""
+    if device not in (None, *FILES_A_TASK):
+        raise InputError(f"on a cluster the device is cpu or cuda, not {device}")
+    ours = not ray.is_initialized()
+    if ours:
+        _join(address)
+    try:
+        yield Cluster(choice, device, each)
+    except ray.exceptions.RayError as error:
+        raise ModelError(f"the cluster failed: {str(error).strip().splitlines()[-1]}") from error
+    finally:
+        if ours:
+            ray.shutdown()
+
+
+def _join(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    if address != "auto" and ("/" in address or not port.isdigit()):
+        raise InputError(f"give a Ray cluster as HOST:PORT of its head, or as auto, not as {address}")
+    try:
+        if address != "auto":  # Ray itself tries for minutes
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"cannot join the Ray cluster at {address}: {cause}") from error
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    ray.data.DataContext.get_current().enable_progress_bars = False
+
+
+class Cluster:
+    """`each` workers for each GPU or, without any, one for every few cores."""
+
+    def __init__(self, choice: Choice, device: str | None, each: int) -> None:
+        self._choice = choice
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        gpus = int(sum(node.get("GPU", 0) for node in nodes))
+        self._device = device or ("cuda" if gpus else "cpu")
+        if not nodes or (self._device == "cuda" and not gpus):
+            raise InputError(f"the Ray cluster has no {'GPU' if nodes else 'CPU'}")
+        cores = min(_MOST_CORES_A_WORKER, *(node["CPU"] for node in nodes))
+        on_gpus = self._device == "cuda"
+        self._needs = {"num_cpus": 1, "num_gpus": 1 / each} if on_gpus else {"num_cpus": cores}
+        self._workers = gpus * each if on_gpus else int(sum(node["CPU"] // cores for node in nodes))
+        self.description = f"{self._workers} × {self._device}"
+
+    def hash_files(self, files: Iterable[ImagePath]) -> Iterator[Hashed | Failure]:
+        task, started = ray.remote(_hash_all), deque[Any]()
+        for some in _groups(files, FILES_A_CHECK):
+            started.append(task.remote([_absolute(path) for path in some]))
+            if len(started) > _MOST_CORES_A_WORKER * self._workers:
+                yield from ray.get(started.popleft())
+        while started:
+            yield from ray.get(started.popleft())
+
+    def scenes(
+        self,
+        paths: Iterable[ImagePath],
+        *,
+        boxes: Mapping[str, Objects] | None,
+        on_failure: Callable[[Failure], None],
+    ) -> Iterator[SceneGraph]:
+        """As `Pipeline.scenes`. Ray gives the task of a worker that died to another."""
+        order = ray.put(_Order.of(self._choice, self._device, boxes))
+        for files in _groups(paths, FILES_A_ROUND):
+            size = min(FILES_A_TASK[self._device], -(-len(files) // self._workers))
+            tasks = [{"files": pickle.dumps(some)} for some in _groups(files, size)]
+            workers = min(self._workers, len(tasks))
+            predicted = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
+                _Worker,
+                fn_constructor_args=([order],),
+                batch_size=1,
+                compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
+                max_task_retries=_ATTEMPTS - 1,
+                **self._needs,
+            )
+            for row in predicted.iter_rows():
+                for result in pickle.loads(row["results"]):
+                    if isinstance(result, SgpError):
+                        raise ModelError(f"on a worker: {result}")
+                    if isinstance(result, Failure):
+                        on_failure(result)
+                    else:
+                        yield result
+
+
+@dataclass
+class _Order:
+    """All that a worker needs to build the same pipeline. The store's own models travel with it."""
+
+    options: dict[str, Any]
+    version: str
+    stored_models: list[tuple[Any, dict[Path, bytes]]]
+    boxes: Mapping[str, Objects] | None
+
+    @classmethod
+    def of(cls, choice: Choice, device: str, boxes: Mapping[str, Objects] | None) -> "_Order":
+        if choice.profile is choice.pipeline:
+            raise InputError("a loaded pipeline cannot go to a cluster; give its profile")
+        version = choice.pipeline.version()
+        used = [one for one in choice.store.catalog.models() if f"{one.name}:{one.version}@" in version]
+        options = {**choice.models(), "profile": choice.pipeline.profile, "device": device}
+        return cls(options, version, [(model, _contents(model.folder)) for model in used], boxes)
+
+
+class _Worker:
+    def __init__(self, order: list[Any]) -> None:
+        self._order: _Order = ray.get(order[0])
+        self._folder = tempfile.TemporaryDirectory(prefix="sgp-models-")
+
+    def __call__(self, batch: Mapping[str, Any]) -> dict[str, list[bytes]]:
+        results: list[SceneGraph | Failure | SgpError] = []
+        try:
+            files = [path for task in batch["files"] for path in pickle.loads(task)]
+            results += list(self._pipeline.scenes(files, boxes=self._order.boxes, on_failure=results.append))
+        except SgpError as error:
+            results.append(error)
+        return {"results": [pickle.dumps(results)]}
+
+    @cached_property
+    def _pipeline(self) -> Any:
+        from sgplatform.ingest.pipeline import Pipeline
+
+        models = []
+        for model, contents in self._order.stored_models:
+            models.append(replace(model, folder=Path(self._folder.name, f"{model.name}-{model.version}")))
+            for name, content in contents.items():
+                (models[-1].folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (models[-1].folder / name).write_bytes(content)
+        only_models: Any = SimpleNamespace(catalog=SimpleNamespace(models=lambda: models))
+        pipeline = Pipeline(store=only_models, **self._order.options)
+        if pipeline.version() != self._order.version:
+            raise ModelError(f"its models are {pipeline.version()}, not {self._order.version}")
+        return pipeline
+
+
+def _hash_all(files: list[ImagePath]) -> list[Hashed | Failure]:
+    return list(hash_files(files))
+
+
+def _absolute(path: ImagePath) -> ImagePath:
+    return path.absolute() if isinstance(path, Path) else path
+
+
+def _contents(folder: Path) -> dict[Path, bytes]:
+    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def _groups(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while group := list(islice(remaining, size)):
+        yield group

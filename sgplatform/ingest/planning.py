@@ -1,0 +1,108 @@
+"""Tells finished files from the others, a few at a time, so that memory does not grow with their number."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from sgplatform.errors import InputError
+from sgplatform.images.finding import Failure
+from sgplatform.images.paths import ImagePath
+from sgplatform.images.reading import file_digest, probe
+from sgplatform.ingest.choice import Choice
+from sgplatform.ingest.patience import Patience
+from sgplatform.ingest.report import Tally
+from sgplatform.ingest.streams import batched_by, in_threads
+from sgplatform.scene import Objects, SceneGraph
+from sgplatform.store import Store
+from sgplatform.store.schema import node_key
+
+Hashed = tuple[ImagePath, str]
+FILES_A_CHECK = 256
+
+
+def hash_file(path: ImagePath) -> Hashed | Failure:
+    try:
+        return path, file_digest(path)
+    except InputError as error:
+        return Failure.of(path, error)
+
+
+def hash_files(files: Iterable[ImagePath]) -> Iterator[Hashed | Failure]:
+    return in_threads(hash_file, files, workers=min(2 * (os.cpu_count() or 1), 8), ahead=FILES_A_CHECK)
+
+
+@dataclass
+class Planner:
+    store: Store
+    dataset: str
+    split: str | None
+    given: Mapping[str, Objects] | None
+    choice: Choice
+    tally: Tally
+    patiently: Patience
+    under_way: dict[str, list[ImagePath]] = field(default_factory=dict)
+    """The files of each content that is to be predicted, until its scene is committed."""
+    _put_off: list[Hashed] = field(default_factory=list)
+
+    def unfinished(self, files: Iterable[Hashed]) -> Iterator[ImagePath]:
+        """One file of each content to predict, but for those that are put off."""
+        for some in batched_by(lambda _: None, files, FILES_A_CHECK):
+            yield from self._sort(some, may_put_off=True)
+
+    def put_off(self) -> Iterator[ImagePath]:
+        """Copies of what was under way, and files at another image's path.
+
+        That image may have moved to a path that comes later, and would be removed if this one were written first.
+        """
+        yield from self._sort(self._put_off, may_put_off=False)
+
+    def placed(self, scene: SceneGraph, copies: list[ImagePath]) -> SceneGraph:
+        image = replace(scene.image, name=copies[0].name, paths=tuple(str(path.resolve()) for path in copies))
+        return replace(scene, image=image, dataset=self.dataset, split=self.split)
+
+    def _sort(self, files: list[Hashed], *, may_put_off: bool) -> list[ImagePath]:
+        by_content: dict[str, list[ImagePath]] = {}
+        for path, digest in files:
+            by_content.setdefault(digest, []).append(path)
+        # Before the store is asked, since a commit may end meanwhile.
+        busy = {digest for digest in by_content if digest in self.under_way}
+        stored = self.patiently(lambda: self.store.images(by_content))
+        new_paths = {
+            real: digest
+            for path, digest in files
+            if (real := str(path.resolve())) not in (stored[digest].image.paths if digest in stored else ())
+        }
+        busy.update(new_paths[path] for path in self.patiently(lambda: self._taken(new_paths)))
+        moved, listings, unfinished = set(new_paths.values()), [], []
+        for digest, copies in by_content.items():
+            if may_put_off and digest in busy:
+                self._put_off += [(path, digest) for path in copies]
+                continue
+            known = stored.get(digest)
+            if known and (self.split or digest in moved or self.dataset not in known.datasets):
+                listings.append(self.placed(SceneGraph(known.image), copies))
+            if self.given is not None and digest not in self.given:
+                self._leave_without_boxes(digest, copies)
+            elif known and known.predicted_by == self.choice.version(
+                self.given[digest] if self.given else None
+            ):
+                self.tally.skip(len(copies))
+            else:
+                self.under_way[digest] = copies
+                unfinished.append(copies[0])
+        self.patiently(lambda: self.store.write_all(listings))
+        return unfinished
+
+    def _taken(self, paths: Iterable[str]) -> list[str]:
+        keys = [node_key("File", path) for path in paths]
+        query = "UNWIND $keys AS key MATCH (f:Sgp {key: key}) RETURN f.path AS path"
+        return [row["path"] for row in self.store.cypher(query, {"keys": keys})] if keys else []
+
+    def _leave_without_boxes(self, digest: str, copies: list[ImagePath]) -> None:
+        """The file of boxes may cover only some images, so this one keeps any predictions that it has."""
+        for path in copies:
+            try:
+                probe(path, digest, self.choice.pipeline.profile.images)
+                self.tally.leave_without_boxes()
+            except InputError as error:
+                self.tally.fail(Failure.of(path, error))
