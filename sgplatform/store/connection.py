@@ -2,9 +2,10 @@
 
 import logging
 import os
+import secrets
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -13,7 +14,7 @@ import neo4j
 from neo4j.exceptions import AuthError, DriverError, Neo4jError
 
 from sgplatform.errors import InputError, QueryTimeoutError, StoreError, StoreMemoryError
-from sgplatform.store import embedded
+from sgplatform.store import confinement, embedded
 
 T = TypeVar("T")
 Run = Callable[..., list[Any]]
@@ -41,7 +42,9 @@ class Connection:
     def read(self, text: str, /, **parameters: Any) -> list[Any]:
         return list(self.stream(text, parameters))
 
-    def stream(self, text: str, parameters: Mapping[str, Any], timeout: float | None = None) -> Iterator[Any]:
+    def stream(
+        self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
+    ) -> Generator[Any, None, None]:
         """Records of a query that the engine will not let write."""
         with (
             self._clear_errors(timeout),
@@ -49,6 +52,12 @@ class Connection:
             self._time_limit(text, timeout),
         ):
             yield from session.run(neo4j.Query(text, timeout=timeout), dict(parameters))
+
+    def confined(
+        self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
+    ) -> Iterator[Any]:
+        """Records of a stranger's query, which reaches no file or URL, and ends when it is left unread."""
+        raise NotImplementedError
 
     def write_alone(
         self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
@@ -142,6 +151,20 @@ class _Neo4j(Connection):
         with self._clear_errors():
             self._reader = self._writer = self._driver(address, auth)
 
+    def confined(
+        self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
+    ) -> Iterator[Any]:
+        """Community Edition has no roles, and its read transactions may still load files and call plugins."""
+        with (
+            self._clear_errors(timeout),
+            self._reader.session(database=self._database, default_access_mode=neo4j.READ_ACCESS) as session,
+        ):
+            confinement.check(
+                lambda query: session.run(neo4j.Query(query, timeout=timeout), dict(parameters)),
+                text,
+            )
+        return self.stream(text, parameters, timeout)
+
 
 class _Embedded(Connection):
     engine = "embedded"
@@ -158,6 +181,21 @@ class _Embedded(Connection):
             self._driver(f"bolt://127.0.0.1:{access.bolt_port}", (user, access.passwords[user]))
             for user in (embedded.READER, embedded.WRITER)
         )
+
+    def confined(
+        self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
+    ) -> Iterator[Any]:
+        """The engine runs with LOAD CSV off, and its reader may do nothing but read."""
+        text = f"/*{secrets.token_hex(4)}*/ {text}"  # so that `_terminate` cannot mistake it for another
+        with closing(self.stream(text, parameters, timeout)) as records:
+            try:
+                for record in records:  # noqa: UP028 - `yield from` would close the stream first
+                    yield record
+            except GeneratorExit:
+                self._terminate(text)  # ArcadeDB computes the rows that it is told to discard
+                with suppress(StoreError):
+                    records.close()
+                raise
 
     def _write_turn(self) -> AbstractContextManager[Any]:
         """ArcadeDB takes no locks and fails the later of two commits, so writers queue outside it."""
