@@ -36,5 +36,9 @@ class QueryTimeoutError(StoreError):
     """A query ran past its time limit."""
 
 
+class StoreUnreachableError(StoreError):
+    """The database is down or starting, and may come back."""
+
+
 class StoreMemoryError(StoreError):
     """A query or transaction needs more memory than the database has."""

@@ -9,6 +9,7 @@ from sgplatform.errors import InputError
 from sgplatform.formats.report import Action
 from sgplatform.names import HUMAN, normalise
 from sgplatform.scene import SceneBuilder
+from sgplatform.scene.corrections import Corrections
 
 if TYPE_CHECKING:
     from sgplatform.formats.reading import Reading
@@ -30,6 +31,7 @@ class Draft:
         self.name, self.place, self.fields = name, place, fields
         self.source: str = source_name(fields.get("source")) or reading.source
         self.builder = SceneBuilder(self.source)
+        self.corrections: Corrections | None = None
         self.extent = [1.0, 1.0]
         """How far right and down the boxes reach."""
         self._reading = reading
@@ -93,6 +95,9 @@ class Draft:
                 self.add_attribute(key, name, {"score": scores[index], "source": sources[index]})
             else:
                 self.add_attribute(key, name, {"source": row.get("source")})
+
+    def add_corrections(self, record: Mapping[str, Any]) -> None:
+        self.corrections = Corrections.of_record(record, lambda kind, name: self._renamed(kind, name, "pin"))
 
     def check_extent(self, width: int, height: int) -> None:
         if self.extent[0] > width * _OUTSIDE_TOLERANCE or self.extent[1] > height * _OUTSIDE_TOLERANCE:

@@ -18,7 +18,7 @@ from sgplatform.scene.graph import CAPTURE_FIELDS
 _TABLES = ("objects", "relations", "attributes")
 _SCENE_FIELDS = {
     *("image", "width", "height", "digest", "paths", "orientation", *IMAGE_FLAGS, *CAPTURE_FIELDS),
-    *("dataset", "split", "source", "annotated", "predicted_by", *_TABLES),
+    *("dataset", "split", "source", "annotated", "predicted_by", "corrections", *_TABLES),
 }
 _OBJECT_FIELDS = {"id", "label", "box", "attributes", "score", "source"}
 _RELATION_FIELDS = {"subject", "predicate", "object", "score", "source", "salience", "count"}
@@ -83,6 +83,8 @@ def _draft(reading: Reading, place: str, record: dict[str, Any]) -> Draft:
             unknown |= row.keys() - _RELATION_FIELDS
     for row in record.get("attributes") or ():
         draft.add_attribute(id_text(row["object"]), row["name"], row)
+    if record.get("corrections") is not None:
+        draft.add_corrections(record["corrections"])
     if unknown:
         draft.note("noted", "unknown field, ignored", ", ".join(sorted(unknown)))
     return draft
@@ -134,4 +136,5 @@ def to_record(scene: SceneGraph) -> dict[str, Any]:
             count=relations.counts.tolist(),
         ),
         "attributes": rows(attributes, object=attributes.owners.tolist(), name=attributes.names),
+        **({"corrections": scene.corrections.to_record()} if scene.corrections else {}),
     }

@@ -120,7 +120,7 @@ class Reading:
             annotated, predicted_by = HUMAN in sources, "+".join(sorted(sources - {HUMAN})) or None
         if not isinstance(predicted_by, str | None):
             raise InputError(f"predicted_by is {predicted_by!r}, not text")
-        scene = replace(scene, annotated=annotated, predicted_by=predicted_by)
+        scene = replace(scene, annotated=annotated, predicted_by=predicted_by, corrections=draft.corrections)
 
         # Ingested files may share a name; annotated ones may not.
         identity = (scene.dataset, scene.image.name, None if annotated else scene.image.digest)

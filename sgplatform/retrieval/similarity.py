@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sgplatform.errors import InputError, NotFoundError
+from sgplatform.images.paths import ImagePath, image_path
 from sgplatform.names import HUMAN
 from sgplatform.retrieval.candidates import LAST, Candidates, Rank
 from sgplatform.retrieval.compiler import IMAGE_BY_ID, in_scope, where
@@ -70,17 +71,17 @@ def _scene_of(store: Store, image: str | Path, dataset: str | None) -> SceneGrap
             scene = store.scene(image, dataset)
         except NotFoundError:
             scene = store.scene(image)  # the query need not be in the dataset that is searched
-        if not (Path(image).is_file() and _is_another_file(Path(image), scene)):
+        if not (image_path(image).is_file() and _is_another_file(image_path(image), scene)):
             return scene
     except NotFoundError:
-        if not Path(image).is_file():
+        if not image_path(image).is_file():
             raise
     from sgplatform.ingest import Pipeline
 
     return Pipeline(store=store).scene(image)
 
 
-def _is_another_file(path: Path, scene: SceneGraph) -> bool:
+def _is_another_file(path: ImagePath, scene: SceneGraph) -> bool:
     """A new or edited file may have the name of a stored one."""
     from sgplatform.images.reading import file_digest
 

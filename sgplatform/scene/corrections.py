@@ -10,6 +10,7 @@ from sgplatform.errors import InputError
 from sgplatform.names import normalise
 from sgplatform.scene.columns import Objects
 from sgplatform.scene.geometry import Floats
+from sgplatform.synonyms import canonical
 
 Box = tuple[float, ...]
 Kind = Literal["object", "relation", "attribute"]
@@ -27,10 +28,14 @@ class Pin(NamedTuple):
     """An object that new predictions and annotations are matched to."""
 
     thing: Thing
-    origin: Thing
-    """As it was before anyone renamed or moved it."""
+    origins: tuple[Thing, ...] = ()
+    """The annotations and predictions that it stood for, as they were. A box that a person drew has none."""
     verdict: bool | None = None
     """None for the end of a rejected relation, or a neighbour that must not be taken for another pin."""
+
+    @property
+    def shapes(self) -> tuple[Thing, ...]:
+        return self.thing, *self.origins
 
 
 class Rejection(NamedTuple):
@@ -70,23 +75,27 @@ class Corrections:
     def rejected_objects(self) -> Objects:
         """Rejected boxes, and renamed ones under their old label."""
         things = [pin.thing for pin in self.pins if pin.verdict is False]
-        things += [pin.origin for pin in self.pins if pin.origin.label != pin.thing.label]
+        for pin in self.pins:
+            things += [one for one in pin.origins if canonical(one.label) != canonical(pin.thing.label)][:1]
         return objects_of(things)
 
     def with_boxes(self, moved: Callable[[Floats], Floats]) -> Self:
         def place(thing: Thing) -> Thing:
             return Thing(thing.label, tuple(moved(np.array([thing.box]))[0].tolist()))
 
-        pins = (Pin(place(pin.thing), place(pin.origin), pin.verdict) for pin in self.pins)
+        pins = (Pin(place(pin.thing), tuple(map(place, pin.origins)), pin.verdict) for pin in self.pins)
         return replace(self, pins=tuple(pins))
 
     def over(self, older: "Corrections") -> "Corrections":
         """Both sets. Where they speak of the same object or claim, these hold."""
-        row_of = {thing: row for row, pin in enumerate(self.pins) for thing in (pin.thing, pin.origin)}
+        row_of = {thing: row for row, pin in enumerate(self.pins) for thing in pin.shapes}
+        row_of |= {pin.thing: row for row, pin in enumerate(self.pins)}
+        same = {pin: row for row, pin in enumerate(self.pins)}
         pins, rows = list(self.pins), []
         for pin in older.pins:
-            rows.append(row := row_of.get(pin.origin, row_of.get(pin.thing, len(pins))))
-            if row == len(pins) or pins[row].verdict is None:
+            known = (row_of[thing] for thing in pin.shapes if thing in row_of)
+            rows.append(row := same.get(pin, next(known, len(pins))))
+            if row == len(pins) or (pins[row].verdict is None and pin.verdict is not None):
                 pins[row : row + 1] = [pin]
         claims = dict(self.claims)
         for (name, ends), verdict in older.claims.items():
@@ -98,8 +107,8 @@ class Corrections:
         words = {verdict: word for word, verdict in _VERDICTS.items()}
         return {
             "pins": [
-                {**pin.thing._asdict(), "verdict": words[pin.verdict]}
-                | ({"origin": pin.origin._asdict()} if pin.origin != pin.thing else {})
+                pin.thing._asdict()
+                | {"verdict": words[pin.verdict], "origins": [one._asdict() for one in pin.origins]}
                 for pin in self.pins
             ],
             "claims": [
@@ -126,7 +135,7 @@ class Corrections:
         pins = [
             Pin(
                 thing(row),
-                thing(row.get("origin", row)),
+                tuple(map(thing, row.get("origins", ()))),
                 verdict(row) if renamed("labels", row["label"]) else None,
             )
             for row in record.get("pins", ())
@@ -145,11 +154,9 @@ class Corrections:
 
 
 def consistent(pins: list[Pin], claims: Mapping[Claim, bool]) -> Corrections:
-    """Without the claims that their pins no longer carry."""
+    """Without the accepted claims whose pins are no longer accepted."""
     kept = {
-        claim: verdict
-        for claim, verdict in claims.items()
-        if all(pins[end].verdict or (pins[end].verdict is None and not verdict) for end in claim[1])
+        claim: its for claim, its in claims.items() if not its or all(pins[end].verdict for end in claim[1])
     }
     return Corrections(tuple(pins), kept)
 

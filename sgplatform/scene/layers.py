@@ -18,6 +18,10 @@ def without_rows(scene: SceneGraph) -> SceneGraph:
     return replace(scene, objects=_NO_ROWS[0], relations=_NO_ROWS[1], attributes=_NO_ROWS[2])
 
 
+def same_rows(a: SceneGraph, b: SceneGraph) -> bool:
+    return (a.objects, a.relations, a.attributes) == (b.objects, b.relations, b.attributes)
+
+
 def human_layer(scene: SceneGraph) -> SceneGraph:
     """The human labels alone. A predicted object that carries one comes along, as a human object."""
     layer = _layer(scene, human=True)

@@ -68,7 +68,7 @@ class Batch:
 
     def write(self, run: Run) -> WriteCounts:
         ids = {scene.image.digest for scene in self.scenes if scene.image.digest}
-        ids |= reading.ids_at(run, {path for scene in self.scenes for path in scene.image.paths})
+        ids.update(reading.ids_at(run, {path for one in self.scenes for path in one.image.paths}).values())
         ids |= reading.ids_with_alias(run, self._aliases)
         before = {record.id: record for record in reading.read_records(run, sorted(ids))}
         change, counts = self._if_all_new if self._if_all_new and not before else self._plan(before)
@@ -90,3 +90,10 @@ def edit_records(run: Run, ids: list[str], edit: Callable[[ImageRecord], ImageRe
     change = Change(before, {record.id: record for record in map(edit, before.values()) if record.entries})
     change.commit(run)
     return len(change.rows)
+
+
+def edit_record(run: Run, image_id: str, edit: Callable[[ImageRecord], ImageRecord]) -> ImageRecord:
+    before = reading.read_record(run, image_id)
+    after = edit(before)
+    Change({image_id: before}, {image_id: after}).commit(run)
+    return after

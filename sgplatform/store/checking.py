@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sgplatform.errors import InputError
 from sgplatform.priors.statistics import PairStatistics, Statistics
-from sgplatform.store import pair_statistics, reading, schema, similarity, vocabulary, writing
+from sgplatform.store import pair_statistics, queue, reading, schema, similarity, vocabulary, writing
 from sgplatform.store.connection import Run
 from sgplatform.store.rows import ImageRows, record_of, rows_of
 from sgplatform.store.schema import node_key
@@ -26,15 +26,25 @@ def check(run: Run, *, repair: bool) -> list[Difference]:
     names: vocabulary.Names = Counter()
     statistics: dict[str, Statistics] = defaultdict(lambda: defaultdict(PairStatistics))
     stale: list[tuple[ImageRows, ImageRows]] = []
+    ranked = queue.is_ready(run)
     for chunk in reading.in_chunks([record[0] for record in run("MATCH (i:Image:Sgp) RETURN i.id")]):
         for stored in reading.read_rows(run, chunk).values():
             try:
                 record = record_of(stored)
-            except (InputError, KeyError) as error:
+            except (ValueError, KeyError) as error:
                 raise InputError(
                     f"image {stored.image['id']} was changed into no valid scene: {error}"
                 ) from error
             expected = rows_of(record)
+            if not ranked:  # an older store, whose review queue nobody has asked for yet
+                for layer, (_, entry) in stored.entries.items():
+                    entry.update(
+                        {
+                            name: expected.entries[layer][1][name]
+                            for name in queue.PROPERTIES
+                            if layer in expected.entries
+                        }
+                    )
             names.update(vocabulary.count([expected]))
             for dataset, part in pair_statistics.counted([record]).items():
                 for pair, values in part.items():
@@ -43,7 +53,9 @@ def check(run: Run, *, repair: bool) -> list[Difference]:
                 differences.append(found)
                 # Layers that are right keep their nodes.
                 for layer, rows in expected.layers.items():
-                    if not any(_differences("", "", vars(stored.layers[layer]), vars(rows))):
+                    if layer in stored.layers and not any(
+                        _differences("", "", vars(stored.layers[layer]), vars(rows))
+                    ):
                         stored.layers[layer] = rows
                 stale.append((stored, expected))
     stored_names = vocabulary.read(run)
@@ -91,6 +103,8 @@ def _scene_differences(stored: ImageRows, expected: ImageRows) -> Iterator[Diffe
         yield from _differences("dataset", where, stored.entries.get(layer), entry)
     for layer, rows in expected.layers.items():
         yield from _differences("scene", where, vars(stored.layers[layer]), vars(rows))
+    yield from _differences("corrections", where, sorted(stored.corrections), sorted(expected.corrections))
+    yield from _differences("corrections", where, stored.corrections, expected.corrections)
 
 
 def _pair_differences(run: Run, statistics: Mapping[str, Statistics]) -> Iterator[Difference]:

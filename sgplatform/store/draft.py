@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+
+import numpy as np
 
 from sgplatform.errors import InputError
+from sgplatform.images.paths import image_path, may_exist
 from sgplatform.images.reading import file_digest, stem
-from sgplatform.scene import ImageInfo, SceneGraph, frames, layers
+from sgplatform.scene import ImageInfo, SceneGraph, frames, layers, pinning
 from sgplatform.store import identity
-from sgplatform.store.record import ImageRecord, has_labels
+from sgplatform.store.record import Corrected, ImageRecord, has_labels
 
 Place = tuple[ImageRecord, SceneGraph]
 
@@ -35,7 +37,10 @@ class Draft:
             record, scene = self._record_for_name(scene)
         record = _with_capture(record, scene.image)
         labels, predictions = layers.human_layer(scene), layers.predicted_layer(scene)
+        if scene.corrections:
+            labels, predictions = _before_corrections(record, labels, predictions)
         record = _with_entry(record, layers.without_repeats(labels))
+        record = record.with_brought(scene.dataset, scene.corrections and Corrected(scene.corrections))
         if predictions.predicted_by or len(predictions.objects):
             record = replace(record, predictions=layers.without_repeats(predictions))
         self._put(record)
@@ -47,11 +52,16 @@ class Draft:
             old = self.records.get(old_id)
             if old is None or old.image.paths or any(map(has_labels, old.entries)):
                 continue
+            corrected = any(its.now.pins for its in old.corrections.values())
+            if corrected and not _same_picture(old, self.records.get(new_id)):
+                continue
             del self.records[old_id]
             for entry in old.entries:
                 new = self.records.get(new_id)
                 if new and all(other.dataset != entry.dataset for other in new.entries):
-                    self._put(new.with_entry(None, entry))
+                    self._put(new := new.with_entry(None, entry))
+                if new and corrected:
+                    self._put(new.with_brought(entry.dataset, old.corrections.get(entry.dataset)))
         return self.records
 
     def _put(self, record: ImageRecord) -> None:
@@ -89,6 +99,7 @@ class Draft:
             record = record.with_entry(
                 same_name or _spare_entry(record, entry.dataset), _moved(other, entry, record)
             )
+            record = record.with_brought(entry.dataset, _moved_corrections(other, entry, record))
             if other.predictions and not other.image.digest and not record.predictions:
                 record = replace(record, predictions=_moved(other, other.predictions, record))
         return record
@@ -115,7 +126,7 @@ class Draft:
         if not new:
             return record
         # A file that turns up somewhere new may have been moved there.
-        kept = [path for path in record.image.paths if path in seen.paths or Path(path).exists()]
+        kept = [path for path in record.image.paths if path in seen.paths or may_exist(path)]
         moved = record.image.paths and not kept
         record = replace(record, image=replace(record.image, paths=(*kept, *new)))
         for entry in record.entries if moved else ():
@@ -129,7 +140,7 @@ class Draft:
         if holder is None or path not in holder.image.paths:
             return True
         with suppress(InputError):
-            if file_digest(Path(path)) == holder.id:
+            if file_digest(image_path(path)) == holder.id:
                 return False
         paths = tuple(other for other in holder.image.paths if other != path)
         self._put(replace(holder, image=replace(holder.image, paths=paths)))
@@ -146,7 +157,8 @@ class Draft:
             # Until there are pixels, the latest annotations say what size the image has.
             resized = _with_capture(ImageRecord(record.id, scene.image), record.image)
             predictions = record.predictions and _moved(record, record.predictions, resized)
-            return replace(resized, predictions=predictions).with_entry(None, entry), scene
+            resized = replace(resized, predictions=predictions).with_entry(None, entry)
+            return resized.with_brought(entry.dataset, _moved_corrections(record, entry, resized)), scene
         if not (frames.could_be(scene.image, record.image) or record.image.nominal_size):
             raise InputError(
                 f"{scene.image.name} is {scene.image.width}×{scene.image.height} here, but dataset "
@@ -175,6 +187,46 @@ class Draft:
 def _moved(source: ImageRecord, layer: SceneGraph, target: ImageRecord) -> SceneGraph:
     return frames.onto_pixels(
         replace(layer, image=replace(source.image, name=layer.image.name)), target.image
+    )
+
+
+def _moved_corrections(source: ImageRecord, entry: SceneGraph, target: ImageRecord) -> Corrected | None:
+    """Their history holds only for as long as no box moves."""
+    if not (old := source.corrections.get(entry.dataset)):
+        return None
+    now = _moved(source, replace(entry, corrections=old.now), target).corrections
+    return Corrected(now) if now and now != old.now else old
+
+
+def _before_corrections(
+    record: ImageRecord, labels: SceneGraph, predictions: SceneGraph
+) -> tuple[SceneGraph, SceneGraph]:
+    """The layers of a corrected scene as they were first written, where that can be told.
+
+    Otherwise, writing a scene back would turn its corrections into annotations that no undo removes.
+    """
+    assert labels.corrections
+    if record.predictions and layers.same_rows(predictions, record.shown.predictions or predictions):
+        predictions = replace(record.predictions, predicted_by=predictions.predicted_by)
+    written = _entry_named(record, labels.dataset, labels.image.name)
+    bare = layers.without_rows(labels)
+    if written and layers.same_rows(labels, pinning.corrected_labels(written, labels.corrections)):
+        tables = {name: getattr(written, name) for name in ("objects", "relations", "attributes")}
+        labels = replace(labels, **tables)
+    elif not labels.annotated and layers.same_rows(
+        labels, pinning.corrected_labels(bare, labels.corrections)
+    ):
+        labels = bare
+    return replace(labels, corrections=None), predictions
+
+
+def _same_picture(old: ImageRecord, new: ImageRecord | None) -> bool:
+    """A detector that finds the very same boxes saw the same pixels: only the file's tags were edited."""
+    if not (new and old.predictions and new.predictions):
+        return False
+    before, after = old.predictions.objects, new.predictions.objects
+    return (
+        len(before) > 0 and before.labels == after.labels and np.allclose(before.boxes, after.boxes, atol=1)
     )
 
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
+from sgplatform.images.paths import image_path
 from sgplatform.images.reading import file_digest
 from sgplatform.store import identity, reading
 from sgplatform.store.connection import Run
@@ -23,10 +23,10 @@ def candidates(run: Run, text: str, dataset: str | None) -> list[str]:
 
 def _readings(run: Run, text: str, dataset: str | None) -> Iterator[set[str]]:
     yield {text}
-    path = Path(text)
+    path = image_path(text)
     if path.is_file():
         yield {file_digest(path)}
-    yield reading.ids_at(run, [str(path.resolve())])
+    yield set(reading.ids_at(run, [str(path.resolve())]).values())
     datasets = [dataset] if dataset else [record[0] for record in run("MATCH (d:Dataset:Sgp) RETURN d.name")]
     aliases = [
         identity.alias(name, text, from_annotations=kind) for name in datasets for kind in (True, False)

@@ -144,7 +144,7 @@ _Entries = dict[tuple[str, str], SceneGraph]
 def _counted_entries(records: Iterable[ImageRecord]) -> dict[str, _Entries]:
     by_dataset: dict[str, _Entries] = defaultdict(dict)
     for record in records:
-        for entry in record.entries:
+        for entry in record.shown.entries:
             if len(entry.relations) and not entry.held_out:
                 by_dataset[entry.dataset][record.id, entry.image.name] = entry
     return by_dataset

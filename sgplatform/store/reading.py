@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from sgplatform.errors import NotFoundError
 from sgplatform.scene import ImageInfo
 from sgplatform.store.connection import Run
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import ImageRows, image_info, record_of, stored_rows
-from sgplatform.store.schema import node_key, run_rows
+from sgplatform.store.schema import collected, node_key, run_rows
 
 IMAGES_A_READ = 500
 
@@ -17,7 +18,8 @@ _WHOLE_IMAGE = f"""{_IMAGE},
     [(i)-[:CONTAINS]->(o:Sgp) | properties(o)],
     [(i)-[:CONTAINS]->(s:Sgp)-[r:RELATES]->(t:Sgp) WHERE r.predicate IS NOT NULL
         | [s.id, t.id, properties(r)]],
-    [(i)-[:CONTAINS]->(h:Sgp)-[e:HAS_ATTRIBUTE]->(a:Sgp) | [h.id, a.name, properties(e)]]"""
+    [(i)-[:CONTAINS]->(h:Sgp)-[e:HAS_ATTRIBUTE]->(a:Sgp) | [h.id, a.name, properties(e)]],
+    [(i)-[:CORRECTED_BY]->(c:Sgp) | properties(c)]"""
 
 
 class StoredImage(NamedTuple):
@@ -42,6 +44,12 @@ def read_records(run: Run, ids: list[str]) -> Iterator[ImageRecord]:
         yield from (record_of(found[image_id]) for image_id in chunk if image_id in found)
 
 
+def read_record(run: Run, image_id: str) -> ImageRecord:
+    for record in read_records(run, [image_id]):
+        return record
+    raise NotFoundError(f"no image {image_id} in the store")
+
+
 def read_images(run: Run, ids: Iterable[str]) -> dict[str, StoredImage]:
     text = f"{_IMAGE}, [(i)-[:IN_DATASET]->(d:Sgp) | d.name]"
     return {
@@ -63,9 +71,10 @@ def list_ids(run: Run, dataset: str | None = None, split: str | None = None) -> 
     return list(dict.fromkeys(image_id for _, image_id in sorted(map(tuple, found))))
 
 
-def ids_at(run: Run, paths: Iterable[str]) -> set[str]:
-    keys = [node_key("File", path) for path in paths]
-    return {record[0] for record in run_rows(run, "MATCH (f:Sgp {key: row})-[:HOLDS]->(i) RETURN i.id", keys)}
+def ids_at(run: Run, paths: Iterable[str]) -> dict[str, str]:
+    """The id of the image at each of the paths that is known."""
+    text = "MATCH (f:Sgp {key: row})-[:HOLDS]->(i) RETURN collect([f.path, i.id])"
+    return dict(collected(run_rows(run, text, [node_key("File", path) for path in paths])))
 
 
 def ids_with_alias(run: Run, aliases: Iterable[str]) -> set[str]:

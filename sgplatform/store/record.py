@@ -1,12 +1,50 @@
 """All that the store knows of one image."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
-from sgplatform.scene import ImageInfo, SceneGraph, layers
+import orjson
+
+from sgplatform.errors import NotFoundError
+from sgplatform.names import normalise
+from sgplatform.scene import ImageInfo, SceneGraph, layers, pinning
+from sgplatform.scene.corrections import Corrections
+
+MOST_UNDO_STEPS = 100
+MOST_HISTORY_BYTES = 500_000
+
+
+@dataclass(frozen=True)
+class Corrected:
+    """One dataset's corrections of an image."""
+
+    now: Corrections
+    history: tuple[str, ...] = ()
+    """The earlier states as JSON, the latest last. Only undo parses them."""
+
+    @staticmethod
+    def after(old: "Corrected | None", now: Corrections) -> "Corrected":
+        if old and old.now == now:
+            return old
+        history = [*(old.history if old else ()), orjson.dumps(old and old.now.to_record()).decode()]
+        while len(history) > MOST_UNDO_STEPS or sum(map(len, history[:-1])) > MOST_HISTORY_BYTES:
+            del history[0]
+        return Corrected(now, tuple(history))
+
+    def undone(self) -> "Corrected | None":
+        before = orjson.loads(self.history[-1])
+        return before and Corrected(Corrections.of_record(before), self.history[:-1])
+
+    def to_record(self) -> dict[str, Any]:
+        return {**self.now.to_record(), "history": self.history}
 
 
 @dataclass(frozen=True)
 class ImageRecord:
+    """Entries and predictions are as they were written. The graph holds `shown`."""
+
     id: str
     image: ImageInfo
     entries: tuple[SceneGraph, ...] = ()
@@ -16,6 +54,28 @@ class ImageRecord:
     """
     predictions: SceneGraph | None = None
     """Shared by all entries."""
+    corrections: Mapping[str, Corrected] = field(default_factory=dict)
+    """By dataset."""
+
+    @property
+    def shown(self) -> "ImageRecord":
+        """The record once its layers follow the corrections, which its entries then carry."""
+        return self._corrected if self.corrections else self
+
+    @cached_property
+    def _corrected(self) -> "ImageRecord":
+        by_dataset = {dataset: its.now for dataset, its in sorted(self.corrections.items())}
+        entries = tuple(
+            replace(pinning.corrected_labels(entry, its), corrections=its)
+            if (its := by_dataset.get(entry.dataset))
+            else entry
+            for entry in self.entries
+        )
+        predictions = self.predictions
+        # Twice for several datasets, as one may have judged a prediction under the name that another gave it.
+        for its in [*by_dataset.values()] * min(len(by_dataset), 2):
+            predictions = predictions and pinning.corrected_predictions(predictions, its)
+        return ImageRecord(self.id, self.image, entries, predictions)
 
     def scene(self, entry: SceneGraph) -> SceneGraph:
         """The image as that entry's dataset sees it."""
@@ -24,6 +84,15 @@ class ImageRecord:
         if entry.image == self.image and both.predicted_by == predicted_by:
             return both
         return replace(both, image=replace(self.image, name=entry.image.name), predicted_by=predicted_by)
+
+    def scenes(self, dataset: str | None, split: str | None = None) -> list[SceneGraph]:
+        return [self.shown.scene(entry) for entry in self.shown.chosen(dataset, split)]
+
+    def fullest_scene(self, dataset: str | None) -> SceneGraph:
+        """One that was corrected, or else the one with the most human labels."""
+        if not (scenes := self.scenes(dataset and normalise(dataset))):
+            raise NotFoundError(f"no image {self.image.name} in dataset {dataset}")
+        return max(scenes, key=lambda scene: (scene.corrections is not None, scene.objects.is_human.sum()))
 
     def chosen(self, dataset: str | None, split: str | None) -> list[SceneGraph]:
         """The entries of a dataset and split. None stands for any."""
@@ -36,7 +105,24 @@ class ImageRecord:
         image = self.image
         if entries and entries[0].image.name != image.name:
             image = replace(image, name=entries[0].image.name)
-        return ImageRecord(self.id, image, tuple(entries), self.predictions)
+        corrections = {
+            dataset: its
+            for dataset, its in self.corrections.items()
+            if any(entry.dataset == dataset for entry in entries)
+        }
+        return ImageRecord(self.id, image, tuple(entries), self.predictions, corrections)
+
+    def with_corrections(self, dataset: str, new: Corrected | None) -> "ImageRecord":
+        others = {name: its for name, its in self.corrections.items() if name != dataset}
+        return replace(self, corrections=others | ({dataset: new} if new else {}))
+
+    def with_brought(self, dataset: str, brought: Corrected | None) -> "ImageRecord":
+        """Add corrections from elsewhere to the stored ones, which win. A merger cannot be undone."""
+        stored = self.corrections.get(dataset)
+        if brought and stored:
+            both = stored.now.over(brought.now)
+            brought = stored if both == stored.now else Corrected(both)
+        return self.with_corrections(dataset, brought) if brought else self
 
 
 def has_labels(entry: SceneGraph) -> bool:

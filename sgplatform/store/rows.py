@@ -9,7 +9,7 @@ from typing import Any
 from sgplatform.names import HUMAN
 from sgplatform.scene import ImageInfo, SceneBuilder, SceneGraph, layers
 from sgplatform.scene.graph import CAPTURE_FIELDS
-from sgplatform.store import search_keys
+from sgplatform.store import correction_rows, queue, search_keys
 from sgplatform.store.identity import alias_of
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.schema import Properties, node_key
@@ -34,9 +34,12 @@ class ImageRows:
     """Dataset and `IN_DATASET` properties, by layer id."""
     layers: dict[str, LayerRows]
     """By layer id, with which the ids of its objects begin."""
+    corrections: dict[str, Properties] = field(default_factory=dict)
+    """The nodes of `correction_rows`."""
 
 
-def rows_of(record: ImageRecord) -> ImageRows:
+def rows_of(written: ImageRecord) -> ImageRows:
+    record = written.shown
     scenes = {_layer_id(record.id, entry.dataset, entry.image.name): entry for entry in record.entries}
     entries = {
         layer: (entry.dataset, _entry_properties(record, entry, layer)) for layer, entry in scenes.items()
@@ -67,7 +70,7 @@ def rows_of(record: ImageRecord) -> ImageRows:
         "predicted_by": record.predictions.predicted_by if record.predictions else None,
         **{name: getattr(image, name) for name in CAPTURE_FIELDS},
     }
-    return ImageRows(properties, set(image.paths), entries, filled)
+    return ImageRows(properties, set(image.paths), entries, filled, correction_rows.nodes_of(written))
 
 
 def _layer_id(*identity: str) -> str:
@@ -86,6 +89,7 @@ def _entry_properties(record: ImageRecord, entry: SceneGraph, layer: str) -> Pro
         "relations": len(seen_once.relations),
         "attributes": len(seen_once.attributes),
         "human_rows": int(entry.relations.counts.sum()),
+        **queue.properties(entry, record.predictions),
     }
 
 
@@ -136,7 +140,7 @@ def _layer_rows(layer: str, scene: SceneGraph, things: list[str]) -> LayerRows:
 
 def stored_rows(found: Any) -> ImageRows:
     """Rows from one record of `reading.read_rows`' query."""
-    image, paths, entries, objects, relations, attributes = found
+    image, paths, entries, objects, relations, attributes, corrections = found
     by_layer: dict[str, LayerRows] = defaultdict(LayerRows)
     places: dict[str, tuple[LayerRows, int]] = {}
     for properties in sorted(objects, key=lambda one: (len(one["id"]), one["id"])):
@@ -150,9 +154,8 @@ def stored_rows(found: Any) -> ImageRows:
     for owner, name, properties in sorted(attributes, key=_row_order):
         if owner in places:
             places[owner][0].attributes.append((places[owner][1], name, properties))
-    return ImageRows(
-        image, set(paths), {one["layer"]: (dataset, one) for dataset, one in entries}, dict(by_layer)
-    )
+    by_id = {one["layer"]: (dataset, one) for dataset, one in entries}
+    return ImageRows(image, set(paths), by_id, dict(by_layer), {one["key"]: one for one in corrections})
 
 
 def _row_order(edge: list[Any]) -> float:
@@ -191,7 +194,9 @@ def record_of(rows: ImageRows) -> ImageRecord:
     predictions = (
         _builder(predicted).build(image, predicted_by=predicted_by) if predicted or predicted_by else None
     )
-    return ImageRecord(rows.image["id"], image, entries, predictions)
+    return correction_rows.as_written(
+        ImageRecord(rows.image["id"], image, entries, predictions), rows.corrections
+    )
 
 
 def _builder(layer: LayerRows | None) -> SceneBuilder:

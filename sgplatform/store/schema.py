@@ -13,12 +13,14 @@ from sgplatform.errors import StoreError
 from sgplatform.store import search_keys
 from sgplatform.store.connection import Connection, Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 only adds to 1, but a program that knows only 1 would write over corrections."""
 Properties = dict[str, Any]
 
 _DEFINITIONS = (
     "CREATE CONSTRAINT sgp_key IF NOT EXISTS FOR (n:Sgp) REQUIRE n.key IS UNIQUE",
     "CREATE INDEX sgp_alias IF NOT EXISTS FOR ()-[m:IN_DATASET]-() ON (m.alias)",
+    "CREATE INDEX sgp_queue IF NOT EXISTS FOR ()-[m:IN_DATASET]-() ON (m.queue)",
     *search_keys.INDEXES,
 )
 
@@ -28,31 +30,39 @@ def node_key(label: str, *identity: str) -> str:
     return "\t".join((label, *identity))
 
 
-def store_id(connection: Connection) -> str | None:
-    """The store's own id, or None for a database that we have not written to. Refuses a newer format."""
-    for version, identifier in connection.read("MATCH (s:Sgp {key: 'Store'}) RETURN s.format_version, s.id"):
-        if version > FORMAT_VERSION:
-            raise StoreError(
-                f"{connection.location} has format version {version} and this sgplatform knows only "
-                f"{FORMAT_VERSION}; upgrade sgplatform"
-            )
-        return identifier
-    return None
+def read_header(connection: Connection) -> tuple[str | None, int]:
+    """The store's own id and format version. A database that we have not written to has None and 0."""
+    for identifier, version in connection.read("MATCH (s:Sgp {key: 'Store'}) RETURN s.id, s.format_version"):
+        _refuse_newer(version, connection.location)
+        return identifier, version
+    return None, 0
 
 
 def create(connection: Connection) -> str:
-    """Set the database up, and return the store's id. Several commands may do so at once."""
+    """Set the database up or upgrade it, and return the store's id. Several commands may do so at once."""
+    read_header(connection)
     for definition in _DEFINITIONS:
         connection.transaction(lambda run, text=definition: run(text))  # type: ignore[misc]
     merge = """
-        MERGE (s:Sgp:SgpStore {key: 'Store'}) ON CREATE SET s.format_version = $version, s.id = $id
+        MERGE (s:Sgp:SgpStore {key: 'Store'}) ON CREATE SET s.id = $id, s.queue_ready = true
+        SET s.format_version = CASE WHEN s.format_version > $version THEN s.format_version ELSE $version END
         RETURN s.id"""
     return connection.transaction(lambda run: run(merge, version=FORMAT_VERSION, id=uuid.uuid4().hex))[0][0]
 
 
-def take_write_lock(run: Run) -> None:
+def take_write_lock(run: Run, location: str) -> None:
     """Writers read, then write what follows from it, so they take turns. Readers never wait."""
-    run("MATCH (s:Sgp {key: 'Store'}) SET s.format_version = s.format_version")
+    lock = "MATCH (s:Sgp {key: 'Store'}) SET s.format_version = s.format_version RETURN s.format_version"
+    for (version,) in run(lock):
+        _refuse_newer(version, location)
+
+
+def _refuse_newer(version: int, location: str) -> None:
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"{location} has format version {version} and this sgplatform knows only "
+            f"{FORMAT_VERSION}; upgrade sgplatform"
+        )
 
 
 def property_map(variable: str, columns: Iterable[str], start: int = 0) -> str:

@@ -51,7 +51,7 @@ class Store:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._id = schema.store_id(connection)
+        self._id, self._version = schema.read_header(connection)
         self.engine = connection.engine
         self.location = connection.location
 
@@ -71,7 +71,9 @@ class Store:
         """Where the catalog and the trained models are."""
         from sgplatform.locations import data_dir
 
-        folder = Path(self.location) if self.engine == "embedded" else data_dir() / self._set_up()
+        folder = (
+            Path(self.location) if self.engine == "embedded" else data_dir() / (self._id or self._set_up())
+        )
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -134,12 +136,37 @@ class Store:
         records = read_records(
             self._read, self.image_ids(*selection) if ids is None else list(dict.fromkeys(ids))
         )
-        return (record.scene(entry) for record in records for entry in record.chosen(*selection))
+        return (scene for record in records for scene in record.scenes(*selection))
 
     def scene(self, image: str | Path, dataset: str | None = None) -> SceneGraph:
-        """The scene of one image. Of its datasets, the one with the most human labels is taken."""
-        scenes = self.scenes(dataset, ids=[self.image_id(image, dataset)])
-        return max(scenes, key=lambda scene: scene.objects.is_human.sum())
+        """The scene of one image. Of its datasets, a corrected one or else the best labelled is taken."""
+        return self.record(self.image_id(image, dataset)).fullest_scene(dataset)
+
+    def record(self, image_id: str) -> ImageRecord:
+        from sgplatform.store.reading import read_record
+
+        return read_record(self._read, image_id)
+
+    def change_record(self, image_id: str, change: Callable[[ImageRecord], ImageRecord]) -> ImageRecord:
+        """Read, change and write one image with all that follows from it, while other writers wait."""
+        from sgplatform.store.changes import edit_record
+
+        return self._transaction(lambda run: edit_record(run, image_id, change))
+
+    def ids_at(self, paths: Iterable[str]) -> dict[str, str]:
+        """The id of the image that was last seen at each path, for the paths that are known."""
+        from sgplatform.store.reading import ids_at
+
+        return ids_at(self._read, paths)
+
+    def most_doubtful(self, count: int, dataset: str | None, split: str | None) -> list[dict[str, Any]]:
+        """The start of the review queue."""
+        from sgplatform.store import queue
+
+        dataset, split = self._selection(dataset, split)
+        if not queue.is_ready(self._read):
+            queue.build(self.image_ids(), self._transaction)
+        return queue.first(self._read, count, [dataset] if dataset else self.datasets(), split)
 
     def image_id(self, image: str | Path, dataset: str | None = None) -> str:
         """The id of an image given as an id or the start of one, a name, or a file."""
@@ -182,10 +209,15 @@ class Store:
         parameters: Mapping[str, Any] | None = None,
         *,
         write: bool = False,
+        confined: bool = False,
         timeout: float | None = None,
     ) -> Iterator[dict[str, Any]]:
-        """Rows of a query, streamed. Unless `write` is set, the engine itself refuses to change anything."""
-        run = self._connection.write_alone if write else self._connection.stream
+        """Rows of a query, streamed. Unless `write` is set, the engine itself refuses to change anything.
+
+        `confined` is for a stranger's query: no writing, files, URLs, procedures or administration.
+        """
+        connection = self._connection
+        run = connection.confined if confined else connection.write_alone if write else connection.stream
         records = run(text, parameters or {}, timeout)
         return ({name: _plain(value) for name, value in record.items()} for record in records)
 
@@ -241,12 +273,13 @@ class Store:
         return self._connection.read(text, **parameters)
 
     def _set_up(self) -> str:
-        self._id = self._id or schema.create(self._connection)
+        if not self._id or self._version < schema.FORMAT_VERSION:
+            self._id, self._version = schema.create(self._connection), schema.FORMAT_VERSION
         return self._id
 
     def _transaction(self, work: Callable[[Run], T]) -> T:
         def in_turn(run: Run) -> T:
-            schema.take_write_lock(run)
+            schema.take_write_lock(run, self.location)
             return work(run)
 
         self._set_up()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sgplatform.store import schema
+from sgplatform.store import correction_rows, schema
 from sgplatform.store.connection import Run
 from sgplatform.store.key_updates import update_keys
 from sgplatform.store.rows import LAYER_ID_LENGTH, ImageRows, LayerRows
@@ -42,6 +42,7 @@ def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> No
         ],
     )
     _replace_entries(run, kept)
+    _replace_corrections(run, changes)
     _create_layers(
         run,
         [
@@ -73,6 +74,29 @@ def _replace_entries(run: Run, changes: Iterable[tuple[ImageRows, ImageRows]]) -
             CREATE (i)-[:IN_DATASET {property_map("row", entries[0][1], 1)}]->(d)""",
             dataset=node_key("Dataset", dataset),
             rows=[[key, *properties.values()] for key, properties in entries],
+        )
+
+
+def _replace_corrections(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> None:
+    stale = [
+        key
+        for old, new in changes
+        for key, node in old.corrections.items()
+        if new.corrections.get(key) != node
+    ]
+    schema.delete_nodes(run, stale)
+    for label in correction_rows.LABELS:
+        added = [
+            [new.image["key"], node]
+            for old, new in changes
+            for key, node in new.corrections.items()
+            if key.startswith(label) and old.corrections.get(key) != node
+        ]
+        schema.create_nodes(run, label, [node for _, node in added])
+        run_rows(
+            run,
+            "MATCH (i:Sgp {key: row[0]}) MATCH (n:Sgp {key: row[1]}) CREATE (i)-[:CORRECTED_BY]->(n)",
+            [[image, node["key"]] for image, node in added],
         )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from sgplatform.corrections import Reject, correct, open_review
 from sgplatform.errors import InputError, NotFoundError, StoreError
 from sgplatform.formats import read_scenes
 from sgplatform.retrieval.library import REQUIRED, list_queries, load_query, run_query
@@ -48,6 +49,9 @@ def test_every_query_gives_rows_and_the_right_ones(store, data_dir):
     train[0] = replace(train[0], image=replace(train[0].image, latitude=47, longitude=15, taken="2024-05-17"))
     store.write(train + test)
     store.write(map(predictions_for, test))
+    review = open_review(store, train[1].id)
+    correct(store, train[1].id, [Reject("relation", 0)], revision=review.revision)
+    train[1] = store.scene(train[1].id)
     examples = {**EXAMPLES, "image": max(test, key=lambda scene: len(scene.relations)).image.name}
     queries = list_queries()
     assert len(queries) >= 12

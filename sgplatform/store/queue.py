@@ -1,0 +1,93 @@
+"""The review queue. Each entry that waits lies in a cell of its dataset and doubt, as search keys do."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from sgplatform.names import HUMAN
+from sgplatform.scene import SceneGraph
+from sgplatform.store.connection import Run
+from sgplatform.store.schema import Properties, collected, node_key, run_rows
+from sgplatform.store.search_keys import cell_prefix
+
+PROPERTIES = ("doubt", "queue")
+BANDS, BANDS_A_READ = 256, 4
+_IMAGES_A_TRANSACTION = 5000
+
+
+def properties(entry: SceneGraph, predictions: SceneGraph | None) -> Properties:
+    """Those of the entry's `IN_DATASET` edge."""
+    if predictions is None or entry.corrections:
+        return dict.fromkeys(PROPERTIES)
+    return _waiting(entry.dataset, predictions.objects.scores.tolist(), predictions.relations.scores.tolist())
+
+
+def _waiting(dataset: str, *tables: Sequence[float]) -> Properties:
+    """Objects and relations weigh the same, however many there are. With neither there is nothing to doubt."""
+    means = [math.fsum(scores) / len(scores) for scores in tables if scores] or [1]
+    doubt = round(1 - sum(means) / len(means), 4)
+    return {"doubt": float(doubt), "queue": _cell(dataset, min(int(BANDS * (1 - doubt)), BANDS - 1))}
+
+
+def _cell(dataset: str, band: int) -> str:
+    return f"{cell_prefix((dataset,), 'queue')}{band:02x}"
+
+
+def first(run: Run, count: int, datasets: list[str], split: str | None) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for start in range(0, BANDS, BANDS_A_READ):
+        if len(rows) >= count:
+            break
+        cells = {_cell(name, band): name for name in datasets for band in range(start, start + BANDS_A_READ)}
+        found = run(
+            """MATCH (i)-[m:IN_DATASET]->() WHERE m.queue IN $cells
+            WITH i, m WHERE $split IS NULL OR m.split = $split
+            WITH i, m ORDER BY m.doubt DESC, m.layer LIMIT $count
+            RETURN collect([i.id, m.name, m.queue, m.doubt])""",
+            cells=list(cells),
+            split=split,
+            count=count - len(rows),
+        )
+        rows += [
+            {"image": image, "name": name, "dataset": cells[cell], "doubt": doubt}
+            for image, name, cell, doubt in collected(found)
+        ]
+    return rows
+
+
+def is_ready(run: Run) -> bool:
+    """False for a store from before format version 2, until `build` has run."""
+    return all(record[0] for record in run("MATCH (s:Sgp {key: 'Store'}) RETURN s.queue_ready"))
+
+
+def build(ids: list[str], transaction: Callable[[Callable[[Run], Any]], Any]) -> None:
+    for start in range(0, len(ids), _IMAGES_A_TRANSACTION):
+        transaction(partial(_rank, ids=ids[start : start + _IMAGES_A_TRANSACTION]))
+    transaction(lambda run: run("MATCH (s:Sgp {key: 'Store'}) SET s.queue_ready = true"))
+
+
+def _rank(run: Run, ids: list[str]) -> None:
+    found = run_rows(
+        run,
+        """MATCH (i:Sgp {key: row}) WHERE size([(i)-[:CORRECTED_BY]->(c) | 1]) = 0
+        WITH [i.key, i.predicted_by, [(i)-[m:IN_DATASET]->(d) WHERE m.doubt IS NULL | [m.layer, d.name]],
+            [(i)-[:CONTAINS]->(o) WHERE o.source <> $human
+                | [o.score, [(o)-[r:RELATES]->() | coalesce(r.score, 1.0)]]]] AS image
+        RETURN collect(image)""",
+        [node_key("Image", one) for one in ids],
+        human=HUMAN,
+    )
+    updates = [
+        [
+            key,
+            layer,
+            _waiting(dataset, [one[0] for one in objects], [its for one in objects for its in one[1]]),
+        ]
+        for key, predicted_by, entries, objects in collected(found)
+        if predicted_by or objects
+        for layer, dataset in entries
+    ]
+    run_rows(
+        run, "MATCH (i:Sgp {key: row[0]})-[m:IN_DATASET]->() WHERE m.layer = row[1] SET m += row[2]", updates
+    )
