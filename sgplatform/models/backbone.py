@@ -1,6 +1,5 @@
 """A frozen timm backbone: feature maps of whole pictures, and vectors of crops."""
 
-import json
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -15,7 +14,7 @@ from torch import Tensor
 from sgplatform.images.reading import file_of, read_upright
 from sgplatform.models.detectors.cached import box_keys
 from sgplatform.models.device import fast_dtype
-from sgplatform.models.hub import WEIGHTS, loading, model_folder, weights_digest
+from sgplatform.models.hub import load_timm, loading, model_config, model_folder, weights_digest
 from sgplatform.models.vector_cache import VectorCache, Vectors
 from sgplatform.scene import ImageInfo, SceneGraph
 
@@ -34,7 +33,7 @@ class Backbone:
 
         self._name, self._size, self._folder = name, size, model_folder(name)
         with loading(name), torch.device("meta"):
-            config = json.loads((self._folder / "config.json").read_bytes())
+            config = model_config(name)
             self._architecture, self._input = config["architecture"], config["pretrained_cfg"]
             levels = timm.create_model(self._architecture, features_only=True).feature_info
         self._roi_level = max(sum(stride <= ROI_STRIDE for stride in levels.reduction()) - 1, 0)
@@ -94,11 +93,4 @@ class Backbone:
 
     @cached_property
     def _network(self) -> Any:
-        import timm
-
-        # Building it draws random numbers, and a run must not depend on what was cached.
-        with loading(self._name), torch.random.fork_rng(devices=[]):
-            weights = {"file": str(self._folder / WEIGHTS)}
-            return timm.create_model(
-                self._architecture, pretrained=True, pretrained_cfg_overlay=weights, features_only=True
-            ).eval()
+        return load_timm(self._name, features_only=True)

@@ -1,6 +1,7 @@
 """Pretrained models, by hub name or folder: quiet, safetensors only, and without the network once cached."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,8 +14,11 @@ WEIGHTS = "model.safetensors"
 _FILES = ("config.json", WEIGHTS)
 
 
-def model_folder(name: str, files: Sequence[str] = _FILES) -> Path:
-    """The folder that holds these files of a model, downloading those that are not cached."""
+def model_folder(name: str, files: Sequence[str] = _FILES, optional: Sequence[str] = ()) -> Path:
+    """The folder that holds these files of a model, downloading those that are not cached.
+
+    Of the `optional` files, it has some.
+    """
     folder = Path(name).expanduser()
     if folder.is_dir():
         if missing := [file for file in files if not (folder / file).is_file()]:
@@ -24,9 +28,12 @@ def model_folder(name: str, files: Sequence[str] = _FILES) -> Path:
 
     with suppress(ValueError):
         cached = [try_to_load_from_cache(name, file) for file in files]
-        if all(isinstance(path, str) for path in cached):
+        settled = not optional or any(
+            isinstance(try_to_load_from_cache(name, file), str) for file in optional
+        )
+        if settled and all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
-    return _download(name, files)
+    return _download(name, files, optional)
 
 
 def weights_digest(folder: Path) -> str:
@@ -56,6 +63,25 @@ def load_pretrained(loader: Any, name: str, files: Sequence[str] = (), **options
             reporting.enable_progress_bar()
 
 
+def model_config(name: str) -> dict[str, Any]:
+    with loading(name):
+        return dict(json.loads((model_folder(name) / "config.json").read_bytes()))
+
+
+def load_timm(name: str, **options: Any) -> Any:
+    """A timm model with its weights, in eval mode."""
+    import timm
+    import torch
+
+    # Building it draws random numbers, and a run must not depend on what was cached.
+    with loading(name), torch.random.fork_rng(devices=[]):
+        weights = {"file": str(model_folder(name) / WEIGHTS)}
+        architecture = model_config(name)["architecture"]
+        return timm.create_model(
+            architecture, pretrained=True, pretrained_cfg_overlay=weights, **options
+        ).eval()
+
+
 @contextmanager
 def loading(name: str | Path) -> Iterator[None]:
     """Turn whatever a library raises on a missing or damaged model into one line."""
@@ -70,7 +96,7 @@ def loading(name: str | Path) -> Iterator[None]:
         raise ModelError(f"cannot load the model {name}: {cause}") from error
 
 
-def _download(name: str, files: Sequence[str]) -> Path:
+def _download(name: str, files: Sequence[str], optional: Sequence[str]) -> Path:
     import huggingface_hub as hub
     from huggingface_hub import errors
 
@@ -78,7 +104,8 @@ def _download(name: str, files: Sequence[str]) -> Path:
         try:
             # One request without retries: with no network, a download takes half a minute to give up.
             hub.get_hf_file_metadata(hub.hf_hub_url(name, files[0]))
-            paths = [hub.hf_hub_download(name, file) for file in files]
+            present = sorted(set(optional) & set(hub.list_repo_files(name))) if optional else []
+            paths = [hub.hf_hub_download(name, file) for file in (*present, *files)]
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
             raise OSError("it is neither a folder nor a model open to you on the Hugging Face hub") from error
         except errors.RemoteEntryNotFoundError as error:

@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
 from sgplatform.errors import ModelError
 from sgplatform.models.attributes.colours import colour_features, colour_samples
 from sgplatform.models.attributes.network import AttributeNetwork
-from sgplatform.models.attributes.people import POSES, are_people, verdicts
-from sgplatform.models.detectors.base import Detections, Picture
+from sgplatform.models.attributes.people import PERSON, POSES, UNCLEAR, are_people, verdicts
+from sgplatform.models.detectors.base import Detections, Detector, Picture
+from sgplatform.models.detectors.loading import load_detector
+from sgplatform.models.detectors.settings import DETR, DETR_FEATURES, DetectorSettings
 from sgplatform.models.embeddings import embed_labels
 from sgplatform.models.folder import Trained, digest_of
 from sgplatform.models.hub import loading
-from sgplatform.scene import Attributes
-from sgplatform.scene.geometry import Floats
+from sgplatform.scene import Attributes, Objects
+from sgplatform.scene.geometry import Floats, Ints, Mask
 
 KIND = "attributes"
 _BOXES_AT_ONCE = 512
+_SECOND_LOOK = DetectorSettings(DETR, short_side=448, long_side=736)
 _SAME_MEANING = 0.65
 """The cosine from which a label borrows what was learned of another, such as "couch" of "sofa"."""
 
@@ -43,8 +48,9 @@ class AttributeHead:
         folder: Path,
         name: str | None = None,
         device: torch.device | str = "cpu",
-        detector_labels: Sequence[str] = (),
+        detector: Detector | None = None,
     ) -> None:
+        """`detector` is the one whose objects it will describe, if not the one it was trained on."""
         trained = Trained.read(folder)
         self.card = card = trained.card
         if card.kind != KIND:
@@ -58,7 +64,9 @@ class AttributeHead:
             self._network.load_state_dict(trained.weights)
         self._applies, self._device = self._network.applies.numpy(), device
         self._network.to(device)
-        self._known = {*self._labels, *detector_labels}
+        self._has_features = detector is None or detector.feature_version == self.feature_version
+        if not self._has_features:  # colours say little about a pose or a material
+            self._applies = self._applies & self._applies[0]
         self._is_pose = np.array([name in POSES for name in self.names])
         self._kinds: dict[str, tuple[int, int]] = {}
 
@@ -85,8 +93,22 @@ class AttributeHead:
         self, pictures: Sequence[Picture], found: Sequence[Detections], settings: AttributeSettings
     ) -> Floats:
         """For all objects in turn: the probability of each of `names`, and 0 where one does not apply."""
+        rows, scores = self._guesses(pictures, found, self._has_features)
+        allowed = self._applies[rows]
+        if not settings.describe_people:
+            looks = np.split(scores[:, -1], np.cumsum([len(its.objects) for its in found])[:-1])
+            is_person = np.concatenate(
+                list(map(self._people, pictures, (its.objects for its in found), looks))
+            )
+            allowed &= self._is_pose | ~is_person[:, None]
+        return scores[:, :-1] * allowed
+
+    def _guesses(
+        self, pictures: Sequence[Picture], found: Sequence[Detections], with_features: bool
+    ) -> tuple[Ints, Floats]:
+        """The row of each object's label, and the network's answers."""
         kinds = self._kinds_of([label for its in found for label in its.objects.labels])
-        rows, verdict = map(np.array, zip(*kinds, strict=True))
+        rows = np.array([row for row, _ in kinds])
         # Joined by numpy: beside a GPU, waking torch's CPU threads costs more than the work.
         features, samples, labels = (
             torch.from_numpy(np.concatenate(parts)).to(self._device)
@@ -96,24 +118,36 @@ class AttributeHead:
                 [rows],
             )
         )
+        if not with_features:  # as half of the examples were in training
+            features = self._network.mean.expand(len(rows), -1)
         colours = torch.cat([colour_features(some) for some in samples.split(_BOXES_AT_ONCE)])
-        logits = self._network(features, colours, labels)
-        scores = logits.sigmoid().cpu().numpy().astype(float)
-        stops, boxes = (
-            np.cumsum([len(its.objects) for its in found])[:-1],
-            (its.objects.boxes for its in found),
-        )
-        is_person = np.concatenate(
-            list(map(are_people, np.split(verdict, stops), boxes, np.split(scores[:, -1], stops)))
-        )
-        withheld = is_person[:, None] & ~self._is_pose & (not settings.describe_people)
-        return scores[:, :-1] * (self._applies[rows] & ~withheld)
+        return rows, self._network(features, colours, labels).sigmoid().cpu().numpy().astype(float)
+
+    def _people(self, picture: Picture, objects: Objects, looks_like_one: Floats) -> Mask:
+        """Colours alone cannot tell a person, so DETR looks at a picture where a label leaves doubt."""
+        verdict = self._verdicts(objects)
+        if self._has_features or UNCLEAR not in verdict:
+            return are_people(verdict, objects.boxes, looks_like_one)
+        if self.feature_version != DETR_FEATURES:
+            return np.isin(verdict, (PERSON, UNCLEAR))
+        size = self._detr.input_size(picture.image.width, picture.image.height)
+        pixels = Image.fromarray(picture.pixels).resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
+        (both,) = self._detr.detect([Picture(picture.image, np.asarray(pixels), objects)])
+        looks_like_one = self._guesses([picture], [both], with_features=True)[1][:, -1]
+        return are_people(self._verdicts(both.objects), both.objects.boxes, looks_like_one)[: len(objects)]
+
+    @cached_property
+    def _detr(self) -> Detector:
+        return load_detector(_SECOND_LOOK, self._device)
+
+    def _verdicts(self, objects: Objects) -> Ints:
+        return np.array([verdict for _, verdict in self._kinds_of(objects.labels)], np.int64)
 
     def _kinds_of(self, labels: Sequence[str]) -> list[tuple[int, int]]:
         """For each label: the row of a trained one of like meaning, or 0; and whether it names a person."""
         if new := sorted(set(labels) - set(self._kinds)):
             cosines = embed_labels(new) @ embed_labels(self._labels).T
             rows = np.where(cosines.max(axis=1) >= _SAME_MEANING, cosines.argmax(axis=1) + 1, 0).tolist()
-            kinds = zip(rows, verdicts(new, self._labels, self._known), strict=True)
+            kinds = zip(rows, verdicts(new, self._labels), strict=True)
             self._kinds.update(zip(new, kinds, strict=True))
         return [self._kinds[label] for label in labels]

@@ -4,7 +4,7 @@ A list of forbidden words would leak, since "white" or "gray" is harmless on a c
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,6 +18,11 @@ guy lady gentleman male female mother father pedestrian rider cyclist driver pas
 skater skateboarder snowboarder worker customer patient student officer soldier spectator crowd couple
 face head hair beard mustache skin neck body arm hand finger leg"""
 _PEOPLE_AND_THEIR_PARTS = tuple(_WORDS.split())
+_EVERYDAY = """apple, banana, baseball bat, baseball glove, bicycle, bird, blender, book, broccoli, cake, carrot,
+cow, donut, door, fork, frisbee, hair drier, handbag, hot dog, knife, mirror, orange, parking meter, remote,
+sandwich, scissors, sheep, spoon, stop sign, tennis racket, toaster, toilet, toothbrush, tv, window, zebra"""
+_COCO_THINGS = tuple(name.strip() for name in _EVERYDAY.split(","))
+"""Those of COCO's classes that the cosines below leave in doubt."""
 _SURELY_A_PERSON, _SURELY_A_THING = 0.1, -0.2
 """By how much a label is nearer in meaning to people than to things."""
 THING, UNCLEAR, PERSON = range(3)
@@ -29,10 +34,10 @@ def names_a_person(label: str) -> bool:
     return last in _PEOPLE_AND_THEIR_PARTS or last.removesuffix("s") in _PEOPLE_AND_THEIR_PARTS
 
 
-def verdicts(labels: Sequence[str], trained: Sequence[str], known: Collection[str]) -> list[int]:
+def verdicts(labels: Sequence[str], trained: Sequence[str]) -> list[int]:
     """PERSON for "nurse", THING for "couch", and UNCLEAR where the label does not tell: "class 0".
 
-    A `known` label is one that a model tells from "person", so it is taken at its word.
+    A detector's own labels are not taken at their word: one may know both "person" and "chef".
     """
     things = [label for label in trained if not names_a_person(label)] or ["object"]
     to_people, to_things = (
@@ -40,7 +45,11 @@ def verdicts(labels: Sequence[str], trained: Sequence[str], known: Collection[st
         for words in (_PEOPLE_AND_THEIR_PARTS, things)
     )
     named, margins = np.array([names_a_person(label) for label in labels]), to_people - to_things
-    cases = [named, np.isin(labels, list(known)) | (margins <= _SURELY_A_THING), margins >= _SURELY_A_PERSON]
+    cases = [
+        named,
+        np.isin(labels, [*trained, *_COCO_THINGS]) | (margins <= _SURELY_A_THING),
+        margins >= _SURELY_A_PERSON,
+    ]
     return np.select(cases, [PERSON, THING, PERSON], UNCLEAR).tolist()
 
 

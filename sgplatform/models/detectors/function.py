@@ -72,6 +72,8 @@ class FunctionDetector(Detector):
         image = Image.fromarray(picture.pixels)
         try:
             answer = self._function(image)
+        except torch.OutOfMemoryError:
+            raise  # the pipeline answers it with a smaller batch
         except Exception as error:
             raise ModelError(f"{self.version} failed on {picture.image.name}: {error!r}") from error
         try:

@@ -12,10 +12,12 @@ from sgplatform.errors import ModelError, NotFoundError
 from sgplatform.models.detectors.base import KIND, Detector
 from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.function import REFERENCE, Function, FunctionDetector, function_named
+from sgplatform.models.detectors.pretrained import PretrainedDetector, is_plain_detr
 from sgplatform.models.detectors.relabelled import Relabelled
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
 from sgplatform.models.device import pick_device
 from sgplatform.models.folder import read_card
+from sgplatform.models.hub import model_config
 from sgplatform.training.registry import FoundModel, find_model
 
 if TYPE_CHECKING:
@@ -33,10 +35,9 @@ def load_detector(
         return _labelled(FunctionDetector(settings, function_named(reference)), settings)
     if found := trained_detector(settings.model, store):
         return _labelled(_of_folder(settings, pick_device(device), found), settings)
-    settings = replace(settings, model=settings.model or DETR).filled()
-    detector = DetrDetector(settings, pick_device(device))
-    detector.settings = settings
-    return _labelled(detector, settings)
+    return _labelled(
+        _pretrained(replace(settings, model=settings.model or DETR), pick_device(device)), settings
+    )
 
 
 def chosen_detector(
@@ -67,6 +68,18 @@ def trained_detector(model: str, store: "Store | None" = None) -> FoundModel | N
     return None
 
 
+def _pretrained(settings: DetectorSettings, device: torch.device) -> Detector:
+    if is_plain_detr(settings.model):
+        detector = DetrDetector(settings.filled(), device)
+        detector.settings = settings.filled()
+        return detector
+    from sgplatform.models.detectors.zero_shot import ZERO_SHOT
+
+    return ZERO_SHOT.get(model_config(settings.model).get("model_type", ""), PretrainedDetector)(
+        settings, device
+    )
+
+
 def _of_folder(settings: DetectorSettings, device: torch.device, found: FoundModel) -> Detector:
     card = read_card(found.folder)
     if card.kind != KIND:
@@ -74,6 +87,10 @@ def _of_folder(settings: DetectorSettings, device: torch.device, found: FoundMod
     settings = settings.filled(
         **{name: card.settings[name] for name in _OWN_NUMBERS if name in card.settings}
     )
+    if card.architecture == "rcnn":
+        from sgplatform.models.detectors.rcnn import RcnnDetector
+
+        return RcnnDetector.of_folder(settings, device, found.folder, found.name)
     if card.architecture != "dense":
         raise ModelError(f"{found.name} has the architecture {card.architecture!r}, which this version lacks")
     from sgplatform.models.detectors.dense import DenseDetector

@@ -1,0 +1,95 @@
+"""Detectors that find what a list of names says: OWL-ViT, OWLv2 and Grounding DINO."""
+
+import hashlib
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchvision.ops import box_convert
+
+from sgplatform.errors import InputError
+from sgplatform.models.detectors.pretrained import Answer, PretrainedDetector
+from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.device import fast_dtype
+from sgplatform.models.hub import load_pretrained, model_folder
+
+_TOKENIZER_FILES = ("tokenizer.json", "special_tokens_map.json", "vocab.json", "vocab.txt", "merges.txt")
+_TEXTS_AT_ONCE = 256
+
+
+class ZeroShotDetector(PretrainedDetector):
+    AUTO_CLASS = "AutoModelForZeroShotObjectDetection"
+
+    def __init__(self, settings: DetectorSettings, device: torch.device) -> None:
+        from transformers import AutoTokenizer
+
+        if not settings.classes:
+            raise InputError(f"{settings.model} finds what you name: give classes, as with --classes cat,dog")
+        super().__init__(settings, device)
+        model_folder(settings.model, ["tokenizer_config.json"], _TOKENIZER_FILES)
+        self._tokenizer = load_pretrained(AutoTokenizer, settings.model)
+        self.labels = sorted(settings.classes)
+        self.version += f"/{hashlib.sha256(repr(self.labels).encode()).hexdigest()[:8]}"
+
+    @staticmethod
+    def _best(boxes: Tensor, logits: Tensor) -> list[Answer]:
+        scores, classes = logits.sigmoid().max(dim=-1)
+        return list(zip(box_convert(boxes, "cxcywh", "xyxy"), classes, scores, strict=True))
+
+
+class OwlDetector(ZeroShotDetector):
+    """The names are embedded once, not for each picture. The vision tower runs in 16 bits."""
+
+    @cached_property
+    def _queries(self) -> Tensor:
+        texts = [f"a photo of a {label}" for label in self.labels]
+        length = self._config.text_config.max_position_embeddings
+        tokens = self._tokenizer(texts, padding=True, max_length=length, truncation=True, return_tensors="pt")
+        tower = getattr(self._network, self._config.model_type)
+        columns = (
+            tokens[name].to(self._device).split(_TEXTS_AT_ONCE) for name in ("input_ids", "attention_mask")
+        )
+        pooled = [tower.text_model(*some).pooler_output for some in zip(*columns, strict=True)]
+        return tower.text_projection(torch.cat(pooled))
+
+    def _answers(self, inputs: Any) -> list[Answer]:
+        dtype = fast_dtype(self._device) if self.settings.precision == "auto" else torch.float32
+        with torch.autocast(self._device.type, dtype, enabled=dtype != torch.float32):
+            grid = self._network.image_embedder(inputs["pixel_values"])[0].float()
+        patches = grid.flatten(1, 2)
+        logits = self._network.class_predictor(patches, self._queries[None])[0]
+        return self._best(self._network.box_predictor(patches, grid), logits)
+
+
+class GroundingDetector(ZeroShotDetector):
+    """A class scores as its best token, so a label is always one of the names, never a phrase across two."""
+
+    def __init__(self, settings: DetectorSettings, device: torch.device) -> None:
+        super().__init__(settings, device)
+        phrases = [f"{label.replace('.', ' ').replace('?', ' ')}. " for label in self.labels]
+        tokens = self._tokenizer("".join(phrases), return_offsets_mapping=True, return_tensors="pt").to(
+            device
+        )
+        starts, ends = tokens.pop("offset_mapping")[0].T
+        if len(starts) > self._config.max_text_len:
+            raise InputError(
+                f"the classes take {len(starts)} tokens, and {settings.model} reads {self._config.max_text_len}"
+            )
+        edges = torch.tensor([0, *accumulate(map(len, phrases))], device=device)[:, None]
+        self._tokens, self._words = tokens, (starts >= edges[:-1]) & (ends <= edges[1:] - 2) & (ends > starts)
+
+    def _answers(self, inputs: Any) -> list[Answer]:
+        text = {name: rows.expand(len(inputs["pixel_values"]), -1) for name, rows in self._tokens.items()}
+        outputs = self._network(**inputs, **text)
+        logits = outputs.logits[..., None, : self._words.shape[1]].masked_fill(~self._words, -torch.inf)
+        return self._best(outputs.pred_boxes, logits.amax(dim=-1))
+
+
+ZERO_SHOT: dict[str, type[ZeroShotDetector]] = {
+    "owlvit": OwlDetector,
+    "owlv2": OwlDetector,
+    "grounding-dino": GroundingDetector,
+    "mm-grounding-dino": GroundingDetector,
+}
