@@ -3,7 +3,7 @@
 import hashlib
 import importlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -43,11 +43,19 @@ class Job:
         loss: Callable[[Sequence[Any]], Tensor],
         training: Sequence[Any],
         validation: Sequence[Any],
+        pretrained: Collection[nn.Parameter] = (),
     ) -> Curves:
         """Run the shared loop on examples of any type, under this job's schedule."""
         schedule = self.recipe.schedule
         return fit(
-            module, loss, training, validation, schedule, checkpoint=self.checkpoint, progress=self.progress
+            module,
+            loss,
+            training,
+            validation,
+            schedule,
+            checkpoint=self.checkpoint,
+            progress=self.progress,
+            pretrained=pretrained,
         )
 
     def run(self) -> Trained:

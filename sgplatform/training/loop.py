@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,7 @@ Curves = list[dict[str, float]]
 LEAST_STEPS_AN_EPOCH = 12
 """Batches shrink to give this many, or a few dozen scenes would be over before anything is learned."""
 WARM_UP_SHARE = 0.05
+PRETRAINED_PACE = 0.03
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,14 @@ def fit(
     *,
     checkpoint: Path | None = None,
     progress: bool = False,
+    pretrained: Collection[nn.Parameter] = (),
 ) -> Curves:
     """Leave `module` in eval mode with the weights of its best epoch, or of its last without validation.
 
     A run that finds its `checkpoint` file goes on from there, to the weights of an uninterrupted run.
+    `pretrained` parameters learn at a small share of the rate.
     """
-    run = _Run(module, loss, training, schedule)
+    run = _Run(module, loss, training, schedule, set(pretrained))
     if checkpoint and checkpoint.exists():
         try:
             run.restore(checkpoint)
@@ -96,13 +99,22 @@ def fit(
 
 class _Run:
     def __init__(
-        self, module: nn.Module, loss: Callable[[Any], Tensor], examples: Sequence[Any], schedule: Schedule
+        self,
+        module: nn.Module,
+        loss: Callable[[Any], Tensor],
+        examples: Sequence[Any],
+        schedule: Schedule,
+        pretrained: set[nn.Parameter],
     ) -> None:
         self.module, self.loss, self.examples, self.schedule = module, loss, examples, schedule
         self.parameters = [each for each in module.parameters() if each.requires_grad]
         self.device = self.parameters[0].device
         self.steps = min(len(examples), max(math.ceil(len(examples) / schedule.batch), LEAST_STEPS_AN_EPOCH))
-        self.optimiser = torch.optim.AdamW(self.parameters, weight_decay=schedule.weight_decay, fused=True)
+        groups = [
+            {"params": [each for each in self.parameters if (each in pretrained) == slow], "pace": pace}
+            for slow, pace in ((False, 1), (True, PRETRAINED_PACE))
+        ]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
         cuda = self.device.type == "cuda"
         # bfloat16 has float32's range, so it needs no loss scaling. Older cards stay in float32.
         self.mixed = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -125,7 +137,8 @@ class _Run:
             for step, rows in enumerate(batches, start=epoch * self.steps + 1):
                 done = step / (self.steps * schedule.epochs + 1)
                 pace = min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
-                self.optimiser.param_groups[0]["lr"] = schedule.learning_rate * pace
+                for group in self.optimiser.param_groups:
+                    group["lr"] = schedule.learning_rate * pace * group["pace"]
                 with torch.autocast("cuda", torch.bfloat16, enabled=self.mixed):
                     loss = self.loss([self.examples[row] for row in rows])
                 self.optimiser.zero_grad()
@@ -182,8 +195,17 @@ class _Run:
             groups.setdefault(group, {})[key] = tensor.to(self.device, copy=True)
         self.module.load_state_dict(groups.pop("module"))
         self.best, means = groups.pop("best"), groups.pop("mean")
-        self.averaged = [means[str(row)] for row in range(len(means))]
-        state = {int(row): each for row, each in groups.items()}
+        self.averaged = [_laid_out_like(each, means[str(row)]) for row, each in enumerate(self.parameters)]
+        ordered = [each for group in self.optimiser.param_groups for each in group["params"]]
+        state = {
+            int(row): {key: _laid_out_like(ordered[int(row)], each) for key, each in moments.items()}
+            for row, moments in groups.items()
+        }
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
         with safe_open(path, "pt") as file:
             self.curves = json.loads(file.metadata()["curves"])
+
+
+def _laid_out_like(parameter: Tensor, saved: Tensor) -> Tensor:
+    """The fused optimiser walks memory in order, so a channels-last weight needs channels-last moments."""
+    return torch.empty_like(parameter).copy_(saved) if saved.shape == parameter.shape != () else saved
