@@ -1,0 +1,1 @@
+"""The JSON API: thin skins on the Python one."""
