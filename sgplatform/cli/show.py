@@ -14,6 +14,12 @@ from sgplatform.cli._shared import current_store, format_option, print_rows, say
 @click.option("--only", type=click.Choice(["human", "predicted"]), help="Leave the other kind of label out.")
 @click.option("--min-score", type=click.FloatRange(0, 1), default=0.0, help="Leave out what scores less.")
 @click.option("--arrows", type=click.IntRange(0), default=20, show_default=True, help="Most relations drawn.")
+@click.option(
+    "--label", "labels", multiple=True, help="Only these objects and those related to them. Repeatable."
+)
+@click.option(
+    "--size", type=click.IntRange(200, 8000), help="The long side. [default: 1400, more for a crowd]"
+)
 @format_option
 def command(
     image: str,
@@ -22,6 +28,8 @@ def command(
     only: str | None,
     min_score: float,
     arrows: int,
+    labels: tuple[str, ...],
+    size: int | None,
     output_format: str,
 ) -> None:
     """Draw a stored scene and list its relations.
@@ -30,7 +38,7 @@ def command(
     """
     from sgplatform.drawing import draw_scene, save_picture
     from sgplatform.drawing.canvas import picture_of
-    from sgplatform.drawing.scene import visible
+    from sgplatform.drawing.scene import around_labels, drawing_size, visible
     from sgplatform.errors import InputError
     from sgplatform.scene import layers
 
@@ -38,11 +46,13 @@ def command(
     if only:
         scene = layers.human_layer(scene) if only == "human" else layers.predicted_layer(scene)
     scene = visible(scene, min_score)
+    scene = around_labels(scene, labels) if labels else scene
+    size = size or drawing_size(scene)
     output = output or Path(f"{Path(scene.image.name).stem}.scene.png")
     if str(output.resolve()) in scene.image.paths:
         raise InputError(f"{output} is the image itself; choose another name for the drawing")
-    picture = picture_of(scene.image)
-    save_picture(draw_scene(scene, picture, most_relations=arrows), output)
+    picture = picture_of(scene.image, size)
+    save_picture(draw_scene(scene, picture, most_relations=arrows, long_side=size), output)
     rows = [
         {"subject": subject, "predicate": predicate, "object": target, "score": score, "source": source}
         for (subject, predicate, target), score, source in zip(

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sgplatform.errors import InputError
-from sgplatform.images.reading import file_of, read_upright
+from sgplatform.images.reading import ImageSettings, file_of, read_upright
 from sgplatform.scene import ImageInfo
 from sgplatform.scene.geometry import Floats
 
@@ -36,10 +36,18 @@ def colour_of(label: str) -> Colour:
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
-def picture_of(image: ImageInfo) -> Image.Image | None:
-    """The pixels, if a file that was seen still holds them."""
+def fitted_size(image: ImageInfo, long_side: int) -> tuple[int, int]:
+    scale = long_side / max(image.width, image.height)
+    return max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+
+
+def picture_of(image: ImageInfo, long_side: int | None = None) -> Image.Image | None:
+    """The pixels, scaled down to `long_side`, if a file that was seen still holds them."""
+    size = fitted_size(image, long_side) if long_side and long_side < max(image.width, image.height) else None
+    # What a profile's higher limit let in can be drawn too.
+    limit = max(ImageSettings.max_megapixels, image.width * image.height / 1e6 + 1)
     try:
-        return read_upright(file_of(image))
+        return read_upright(file_of(image), size, ImageSettings(limit))
     except InputError:
         return None
 
@@ -54,7 +62,7 @@ def save_picture(picture: Image.Image, path: Path) -> None:
 class Canvas:
     def __init__(self, image: ImageInfo, picture: Image.Image | None, long_side: int, text_size: int) -> None:
         self.scale = long_side / max(image.width, image.height)
-        self.size = (max(round(image.width * self.scale), 1), max(round(image.height * self.scale), 1))
+        self.size = fitted_size(image, long_side)
         self.text_size = text_size
         self._base = (
             picture.convert("RGB").resize(self.size, Image.Resampling.BICUBIC, reducing_gap=2)
@@ -75,6 +83,15 @@ class Canvas:
         thickness = round(width * OVERSAMPLING)
         self._draw.rectangle((corners + np.array([-1, -1, 1, 1])).tolist(), outline=INK, width=thickness + 2)
         self._draw.rectangle(corners.tolist(), outline=colour, width=thickness)
+
+    def corners(self, box: Floats, colour: Colour, arm: float) -> None:
+        """Marks a large box without the long lines that would cross the small ones."""
+        left, top, right, bottom = (box.clip(2, np.tile(self.size, 2) - 2) * OVERSAMPLING).tolist()
+        across, down = np.minimum(arm, (box[2:] - box[:2]) / 2) * OVERSAMPLING
+        for x, along in ((left, across), (right, -across)):
+            for y, up in ((top, down), (bottom, -down)):
+                for fill, width in ((INK, 6), (colour, 4)):
+                    self._draw.line([(x + along, y), (x, y), (x, y + up)], fill, width, "curve")
 
     def tag(self, place: Floats, text: str, fill: Colour, ink: Colour) -> None:
         corners = place * OVERSAMPLING

@@ -43,7 +43,7 @@ def contact_sheet(tiles: Sequence[Tile]) -> Image.Image:
 
 
 def _thumbnail(tile: Tile) -> Image.Image:
-    canvas = Canvas(tile.image, picture_of(tile.image), _SIDE, _TEXT)
+    canvas = Canvas(tile.image, picture_of(tile.image, _SIDE), _SIDE, _TEXT)
     boxes = tile.outlined.boxes * canvas.scale
     for box, label in zip(boxes, tile.outlined.labels, strict=True):
         canvas.outline(box, colour_of(label), 2.5)
