@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from sgplatform.models.relations.base import BoxFeatures, PairScores, RelationModel
 from sgplatform.scene import Objects, Relations, SceneGraph, geometry
@@ -19,6 +18,7 @@ NESTED_SHARE = 0.8
 RIVAL_SHARE = 0.5
 """A second wearer of one tie, or a second lawn under one chair, needs this share of the first's score."""
 LEAST_TRUST = 0.85
+_ROWS_AT_ONCE = 128
 TELLING_CHANCE, TELLING_LIFT = 0.15, 8
 """A pair's second predicate must be this likely, and this many times likelier than it is in general."""
 
@@ -100,22 +100,24 @@ def calibrated(logs: Floats, calibration: Sequence[float]) -> Floats:
     """A logistic function of the evidence, its bias last. Uncalibrated, the product of the chances."""
     if not calibration:
         return np.exp(logs.sum(axis=1)).clip(max=1)
-    return expit(logs @ calibration[:-1] + calibration[-1])
+    return np.exp(-np.logaddexp(0, -(logs @ calibration[:-1] + calibration[-1])))
 
 
 def uncluttered(objects: Objects, pairs: Ints, named: Ints, scores: Floats, selection: Selection) -> Ints:
     """Rows, best first: one relation for any two things, whichever way round and however often detected."""
-    things, labels, areas = _things(objects), objects.labels, geometry.area(objects.boxes)
+    things, labels, areas = _things(objects), objects.labels, geometry.area(objects.boxes).tolist()
     limit = math.ceil(selection.per_object * len(set(things)))
     kept: list[int] = []
     joined: set[frozenset[int]] = set()
     of_subject: Counter[int] = Counter()
     first_claims: dict[tuple[int | str, int, int | str], float] = {}
-    rows = np.flatnonzero((scores >= selection.min_score) & ~_nested(objects, pairs))
-    for row in rows[np.argsort(-scores[rows], kind="stable")].tolist():
+    rows = np.flatnonzero(scores >= selection.min_score)
+    rows = rows[~_nested(objects, pairs[rows])]
+    rows = rows[np.argsort(-scores[rows], kind="stable")]
+    columns = (column.tolist() for column in (rows, pairs[rows], named[rows], scores[rows]))
+    for row, (first, second), predicate, score in zip(*columns, strict=True):
         if len(kept) == limit:
             break
-        (first, second), predicate, score = pairs[row].tolist(), int(named[row]), float(scores[row])
         subject, target = things[first], things[second]
         ends = frozenset((subject, target))
         if len(ends) == 1 or ends in joined or of_subject[subject] >= selection.per_subject:
@@ -140,10 +142,15 @@ def _nested(objects: Objects, pairs: Ints) -> Mask:
 
 def _things(objects: Objects) -> list[int]:
     """For each object, the row of the best-scored detection of the same thing."""
-    things, labels, free = np.arange(len(objects)), np.array(objects.labels), ~objects.is_human
-    for row in np.argsort(-objects.scores, kind="stable"):
-        if free[row]:
-            needed = np.where(labels == labels[row], SAME_LABEL_IOU, ANY_LABEL_IOU)
-            twins = free & (geometry.iou(objects.boxes[row], objects.boxes) >= needed)
-            things[twins], free[twins] = row, False
-    return things.tolist()
+    things, labels = list(range(len(objects))), np.array(objects.labels)
+    rows = np.argsort(-objects.scores, kind="stable")
+    rows = rows[~objects.is_human[rows]]
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        better, worse = rows[start : start + _ROWS_AT_ONCE], rows[start:]
+        needed = np.where(labels[better, None] == labels[worse], SAME_LABEL_IOU, ANY_LABEL_IOU)
+        twins = np.triu(geometry.iou(objects.boxes[better, None], objects.boxes[worse]) >= needed, 1)
+        for first, second in np.argwhere(twins).tolist():
+            row, twin = int(better[first]), worse[second]
+            if things[row] == row and things[twin] == twin:
+                things[twin] = row
+    return things

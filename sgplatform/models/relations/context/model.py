@@ -25,7 +25,8 @@ from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import Relations, SceneGraph
 from sgplatform.scene.geometry import Ints
 
-PAIRS_AT_ONCE = 1024
+PAIRS_AT_ONCE, GPU_PAIRS_AT_ONCE = 1024, 16_384
+"""A CPU wants its cache to hold a step, and a GPU wants few steps."""
 _NO_RELATIONS = Relations()
 
 
@@ -138,6 +139,18 @@ class Network(RelationNetwork):
         mentioning = functional.binary_cross_entropy_with_logits(salience, mentioned, reduction="sum")
         return (naming + mentioning) / (len(logits) * batch.counts.sum())
 
+    def logits(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints]) -> tuple[Tensor, Tensor]:
+        asked = [
+            replace(scene, relations=Relations(some, self.predicates[:1] * len(some)))
+            for scene, some in zip(scenes, pairs, strict=True)
+        ]
+        batch = Batch.of([self.example(scene)[1] for scene in asked], self.device)
+        meanings = self.labels.of_names([label for scene in scenes for label in scene.objects.labels])
+        objects, _, rivals = self._read(batch, meanings)
+        ends = objects, batch.related, self._geometry(batch, batch.related, batch.related_standing)
+        salience = self.salience(self.salience.alone(*ends), rivals, batch.related)
+        return self.predicate(*ends).mean(dim=0), salience.mean(dim=0).float()
+
     @torch.inference_mode()
     def score(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints] | None = None) -> list[PairScores]:
         """A pair's scores do not depend on which others are asked for."""
@@ -156,12 +169,13 @@ class Network(RelationNetwork):
             standings = [each.standing(some) for each, some in zip(around, pairs, strict=True)]
             standing = torch.from_numpy(np.concatenate(standings)).to(self.device)
         named, salient = [], []
-        for some, their_standing in zip(
-            asked.split(PAIRS_AT_ONCE), standing.split(PAIRS_AT_ONCE), strict=True
-        ):
+        step = PAIRS_AT_ONCE if asked.is_cpu else GPU_PAIRS_AT_ONCE
+        for some, their_standing in zip(asked.split(step), standing.split(step), strict=True):
             geometry = self._geometry(batch, some, their_standing)
-            rows, local = some.unique(return_inverse=True)  # only these objects need projecting
-            ends = objects[:, rows]
+            ends, local = objects, some
+            if len(asked) > step:  # project only this step's objects, although a GPU stalls to find them
+                rows, local = some.unique(return_inverse=True)
+                ends = objects[:, rows]
             logits = self.predicate(ends, local, geometry).mean(dim=0)
             named.append((logits - self.settings.tail * self.log_shares).softmax(dim=1))
             appeal = self.salience.alone(ends, local, geometry)

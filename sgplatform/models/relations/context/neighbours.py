@@ -15,11 +15,12 @@ class Neighbourhood:
 
     def __init__(self, objects: Objects, size: int) -> None:
         count = len(objects)
-        self._boxes, self._scores = objects.boxes, objects.scores
+        self._coordinates, self._scores = objects.boxes.T.copy(), objects.scores
+        self._areas = geometry.area(objects.boxes)
         self._classes = np.unique(objects.labels, return_inverse=True)[1]
         size, rows = max(min(size, count - 1), 0), np.arange(count)
         # Sorted by content first, so that equally near objects are not told apart by their rows.
-        ordered = np.lexsort((self._classes, *self._boxes.T))
+        ordered = np.lexsort((self._classes, *self._coordinates))
         parts = []
         for chunk in np.array_split(rows, 1 + count * count // _PAIRS_AT_ONCE):
             cost = self._cost(chunk[:, None], ordered[None])
@@ -31,26 +32,32 @@ class Neighbourhood:
 
     def _cost(self, subjects: Ints, others: Ints) -> Floats:
         """Near boxes come first, but a lawn is sooner related to the path than to each of its flowers."""
-        mine, theirs = self._boxes[subjects], self._boxes[others]
-        smaller = np.log(geometry.area(mine) / geometry.area(theirs)).clip(min=0)
-        return np.log(geometry.zoom_factor(mine, theirs) + 1) + 0.15 * smaller + 1 - self._scores[others]
+        smaller = np.log(self._areas[subjects] / self._areas[others]).clip(min=0)
+        zoom = geometry.zoom_factor(self._boxes_of(subjects), self._boxes_of(others))
+        return np.log(zoom + 1) + 0.15 * smaller + 1 - self._scores[others]
 
     def _measure(self, subjects: Ints, others: Ints) -> Floats:
         """Three ways to be close, lower being closer: zoom factor, centre distance, and a tight cover."""
-        mine, theirs = self._boxes[subjects], self._boxes[others]
+        mine, theirs = self._boxes_of(subjects), self._boxes_of(others)
         distance = np.linalg.norm(geometry.centres(mine) - geometry.centres(theirs), axis=-1)
-        covered = geometry.intersection(mine, theirs) > 0.8 * geometry.area(mine)
-        cover = np.where(covered, geometry.area(theirs), np.inf)
-        return np.stack([geometry.zoom_factor(mine, theirs), distance, cover], axis=-1)
+        covered = geometry.intersection(mine, theirs) > 0.8 * self._areas[subjects]
+        cover = np.where(covered, self._areas[others], np.inf)
+        return np.stack([geometry.zoom_factor(mine, theirs), distance, cover], axis=1)
+
+    def _boxes_of(self, rows: Ints) -> Floats:
+        """(..., 4), laid out a coordinate at a time. Numpy is several times slower on runs of two numbers."""
+        return self._coordinates.take(rows, axis=1).transpose(*range(1, rows.ndim + 1), 0)
 
     def standing(self, pairs: Ints) -> NDArray[np.float32]:
         """(P, STANDING_FEATURES): how many neighbours of each end are closer to it than the other end is."""
-        columns = []
-        for near, far in (pairs.T, pairs.T[::-1]):
-            rivals = self._nearest[near]
-            closer = (self._measures[near] < self._measure(near, far)[:, None]) * self._scores[rivals][
-                ..., None
-            ]
-            alike = self._classes[rivals] == self._classes[far][:, None]
-            columns += [closer.sum(axis=1), np.einsum("pkm,pk->pm", closer[..., ::2], alike)]
-        return (2 / (1 + np.concatenate(columns, axis=1)) - 1).astype(np.float32)
+        if not len(pairs):
+            return np.empty((0, STANDING_FEATURES), np.float32)
+        near, far = pairs.ravel(), pairs[:, ::-1].ravel()
+        closer = self._measures.take(near, axis=0) < self._measure(near, far)[..., None]
+        weights = np.empty((len(near), closer.shape[2], 2), np.float32)
+        weights[..., 0] = self._scores[self._nearest].take(near, axis=0)
+        alike = self._classes[self._nearest].take(near, axis=0) == self._classes[far, None]
+        np.multiply(weights[..., 0], alike, out=weights[..., 1])
+        # All three measures among all neighbours, then the first and last among those of the far end's label.
+        counts = (closer.astype(np.float32) @ weights).reshape(-1, 6)[:, [0, 2, 4, 1, 5]]
+        return (2 / (1 + counts) - 1).reshape(-1, STANDING_FEATURES)
