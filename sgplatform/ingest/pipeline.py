@@ -122,7 +122,7 @@ class Pipeline:
         """A scene for each file. On a GPU or with several workers, they do not come in the order given.
 
         `boxes` holds objects by the hash of the file. Without `on_failure`, a bad file raises `InputError`.
-        `workers` processes share the device; the default is `workers_for` the number of paths, if that is known.
+        `workers` processes share the device; the default is `workers_for` the paths, if they have a length.
         """
         if workers is None:
             workers = self.workers_for(len(paths) if isinstance(paths, Sized) else 0)

@@ -49,8 +49,10 @@ def spread(
 
     Items are drawn in the calling thread. While that is busy the workers wait, so results do not pile up.
     """
+    if not (first := list(islice(rest := iter(items), 1))):
+        return
     inbox: queue.SimpleQueue[tuple[Process, int, Any]] = queue.SimpleQueue()
-    packed, remaining, processes = _packed(work), iter(items), []
+    packed, remaining, processes = _packed(work), chain(first, rest), []
     try:
         for _ in range(workers):
             processes.append(process := _started(threads))

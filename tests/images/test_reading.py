@@ -1,13 +1,15 @@
 import os
+import time
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 from skimage import data
 
+from sgplatform.drawing.canvas import picture_of
 from sgplatform.errors import InputError
 from sgplatform.images.finding import find_images
-from sgplatform.images.reading import probe, read_upright
+from sgplatform.images.reading import ImageSettings, file_digest, probe, read_upright
 
 CLEAN = Image.fromarray(data.chelsea())
 GREY = CLEAN.convert("L")
@@ -114,3 +116,30 @@ def test_finding(tmp_path):
     assert [file.name for file in find_images(f"{tmp_path}/s*/*.png").files] == ["b.png"]
     with pytest.raises(InputError, match="no such file"):
         find_images("").require_files()
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp", "gif"])
+def test_our_limit_counts_and_not_pillows(tmp_path, suffix, monkeypatch):
+    CLEAN.save(path := tmp_path / f"a.{suffix}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    assert difference(read_upright(path), CLEAN) < 4
+    assert Image.MAX_IMAGE_PIXELS == 1000
+    os.truncate(path, 2000)  # the header is enough to refuse it
+    with pytest.raises(InputError, match=rf"a\.{suffix}: 451×300 .* limit of 0.1; raise max_megapixels"):
+        probe(path, settings=ImageSettings(0.1))
+
+
+def test_a_file_of_14000_pixels_a_side_gives_a_thumbnail(tmp_path):
+    Image.new("L", (14_000, 14_000), 90).save(tmp_path / "mosaic.jpg")
+    assert picture_of(probe(tmp_path / "mosaic.jpg"), 300).getcolors() == [(300 * 300, (90, 90, 90))]
+
+
+def test_a_remembered_hash_notices_an_edit_that_keeps_size_and_date(tmp_path, monkeypatch):
+    (path := tmp_path / "a.jpg").write_text("old")
+    os.utime(path, (0, 0))
+    monkeypatch.setattr(time, "time", lambda: 1e12)
+    before = file_digest(path)
+    time.sleep(0.02)
+    path.write_text("new")
+    os.utime(path, (0, 0))
+    assert file_digest(path) != before

@@ -1,5 +1,7 @@
 """These need no database and no network: the detector has the real shapes and random weights."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.tiles import TilingSettings
 from sgplatform.models.embeddings import DEFAULT_ENCODER
 from sgplatform.models.vector_cache import VectorCache
 from sgplatform.scene import Objects, geometry
@@ -58,11 +61,15 @@ def test_a_half_precision_batch_agrees_with_single_pictures_on_the_cpu(settings,
         assert geometry.iou(ours.objects.boxes[3], expected.objects.boxes[3:]).max() > 0.95
 
 
-def test_the_pipeline_gives_each_file_its_own_scene(settings, photos, tmp_path, monkeypatch):
+@pytest.fixture
+def gpu(settings, tmp_path, monkeypatch):
     monkeypatch.setenv("SGP_CACHE", str(tmp_path / "cache"))
     VectorCache("embeddings", DEFAULT_ENCODER).put(dict(zip(LABELS, np.eye(3, 384), strict=True)))
-    profile = Profile(settings, AttributeSettings(enabled=False))
-    gpu, cpu = Pipeline(profile), Pipeline(profile, device="cpu")
+    return Pipeline(Profile(settings, AttributeSettings(enabled=False)))
+
+
+def test_the_pipeline_gives_each_file_its_own_scene(gpu, photos):
+    cpu = Pipeline(gpu.profile, device="cpu")
     photos[5].write_bytes(photos[5].read_bytes()[:3000])
     failures = []
     scenes = list(gpu.scenes(photos, on_failure=failures.append))
@@ -75,3 +82,35 @@ def test_the_pipeline_gives_each_file_its_own_scene(settings, photos, tmp_path, 
     assert ours.triples() == expected.triples() != []
     assert ours.relations.scores == pytest.approx(expected.relations.scores, abs=0.01)
     assert ours.predicted_by == expected.predicted_by
+
+
+def test_workers_share_the_gpu(gpu, photos):
+    alone = {scene.id: scene for scene in gpu.scenes(photos, workers=1)}
+    shared = list(gpu.scenes(photos, workers=2))
+    assert sorted(scene.id for scene in shared) == sorted(alone)
+    for scene in shared:
+        assert scene.objects.scores[0] == pytest.approx(alone[scene.id].objects.scores[0], abs=0.01)
+    assert gpu.workers_for(100) == 1 <= gpu.workers_for(100_000)
+
+
+def test_a_full_gpu_halves_the_batch(gpu, photos):
+    alike = photos[:48:3]
+    torch.cuda.reset_peak_memory_stats()
+    list(gpu.scenes(alike))
+    idle, peak = torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 0.6 * (peak - idle)
+    failures = torch.cuda.memory_stats()["num_ooms"]
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties(0).total_memory)
+    try:
+        assert len(list(gpu.scenes(alike))) == len(alike)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.memory_stats()["num_ooms"] > failures
+
+
+def test_tiles_run_as_one_batch(gpu, photos):
+    tiled = replace(gpu.profile, tiling=TilingSettings(enabled=True, size=256, overlap=64))
+    ours, expected = (Pipeline(tiled, device=device).scene(photos[0], GIVEN) for device in ("cuda", "cpu"))
+    assert ours.triples() == expected.triples() != []
+    assert len(Pipeline(tiled).scene(photos[0]).objects)

@@ -70,7 +70,7 @@ def test_finished_moved_and_copied_files_are_not_decoded_again(store, photos, pi
     first = ingest_images(store, photos, profile=pipeline)
     assert (first.ingested, first.skipped) == (2, 1)
 
-    monkeypatch.setattr(Image, "open", None)
+    monkeypatch.setattr("sgplatform.images.reading._identified", None)
     moved = photos.rename(photos.with_name("moved"))
     again = ingest_images(store, moved, dataset="other", profile=pipeline)
     assert (again.ingested, again.skipped) == (0, 3)

@@ -1,4 +1,4 @@
-"""The detector here knows the truth, and reports only the part of it that lies in the view that it is given."""
+"""The detector here knows the truth, and reports only the part of it that lies in its view."""
 
 from dataclasses import replace
 

@@ -1,7 +1,7 @@
 """One object from its sightings in several views: tiles, and the whole picture.
 
 Two sightings are of one object if they agree within the part of the picture that both views show. That holds
-for the two halves of a car on a seam, and not for two cars that touch there. A view never sees one object twice.
+for the two halves of a car on a seam, and not for two cars that touch there.
 """
 
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ def windows_of(tiles: Floats) -> Floats:
 
 
 def merge(seen: Sightings, least_whole: float) -> list[Merged]:
-    """The best first. What only the whole picture shows must be `least_whole` long: tiles see the rest better."""
+    """The best first. What only the whole picture shows must be `least_whole` long."""
     rows = np.flatnonzero(~_seen_better_next_door(seen))
     first, second = rows[_overlapping(seen.boxes[rows])]
     first, second = (each[seen.views[first] != seen.views[second]] for each in (first, second))
@@ -85,7 +85,7 @@ def _clear_parts(tiles: Floats) -> Floats:
 
 
 def _seen_better_next_door(seen: Sightings) -> Mask:
-    """Pieces that a seam cuts and that end within the overlap. The tile beyond the seam shows them and more."""
+    """Pieces that a seam cuts and that end within the overlap: the next tile shows them and more."""
     better = np.zeros(len(seen.boxes), bool)
     clear = _clear_parts(seen.tiles)[:-1]
     for low, high in ((0, 2), (1, 3)):
