@@ -1,6 +1,6 @@
 """How often the attribute head's top colour is one that Visual Genome's annotators gave, on their boxes.
 
-python benchmarks/ingest_colours.py DATA/vg [--model NAME]
+python benchmarks/ingest_colours.py DATA/vg [--model NAME] [--without-features]
 
 An object that gets no colour, as a person never does, counts as wrong.
 """
@@ -21,8 +21,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default="")
+    parser.add_argument("--without-features", action="store_true", help="as with a detector that has none")
     options = parser.parse_args()
-    pipeline = Pipeline(Profile(attributes=AttributeSettings(model=options.model, min_score=0)))
+    profile = Profile(attributes=AttributeSettings(model=options.model, min_score=0))
+    pipeline = Pipeline(profile, detector=(lambda _: None) if options.without_features else None)
     annotations, images = options.folder / "scene_graphs.json", options.folder / "images"
     answers: list[tuple[set[str], str | None, float]] = []
     for truth in read_scenes("vg", annotations, images=images, report=ImportReport()):

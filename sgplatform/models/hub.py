@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sgplatform.errors import ModelError
+from sgplatform.locations import cache_dir
 
 WEIGHTS = "model.safetensors"
 _FILES = ("config.json", WEIGHTS)
@@ -24,25 +25,50 @@ def model_folder(name: str, files: Sequence[str] = _FILES, optional: Sequence[st
         if missing := [file for file in files if not (folder / file).is_file()]:
             raise ModelError(f"cannot load the model {name}: the folder has no {missing[0]}")
         return folder
-    from huggingface_hub import try_to_load_from_cache
+    cached = _cached(name)
+    has = {file for file in (*files, *optional) if cached and (cached / file).is_file()}
+    if not (cached and has >= set(files) and (not optional or has & set(optional))):
+        cached = _download(name, files, optional)
+    if WEIGHTS in files:
+        _check_whole((cached / WEIGHTS).resolve(), name)
+    return cached
 
-    with suppress(ValueError):
-        cached = [try_to_load_from_cache(name, file) for file in files]
-        settled = not optional or any(
-            isinstance(try_to_load_from_cache(name, file), str) for file in optional
-        )
-        if settled and all(isinstance(path, str) for path in cached):
-            return Path(str(cached[0])).parent
-    return _download(name, files, optional)
+
+def _cached(name: str) -> Path | None:
+    """By the cache's documented layout: the hub's own look-up takes a quarter of a second to import."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    repository = Path(HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
+    with suppress(OSError, ValueError):
+        return repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
+    return None
+
+
+def _check_whole(weights: Path, name: str) -> None:
+    """Damaged weights would load, and predict nonsense. A file is checked once for each time it changes."""
+    state = weights.stat()
+    marker = cache_dir("verified") / f"{weights.name}-{state.st_size}-{state.st_ctime_ns}"
+    if _is_named_by_hash(weights) and not marker.exists():
+        if _sha256(weights) != weights.name:
+            raise ModelError(
+                f"cannot load the model {name}: {weights} is damaged; delete it to fetch it anew"
+            )
+        marker.touch()
+
+
+def _is_named_by_hash(file: Path) -> bool:
+    return file.parent.name == "blobs" and len(file.name) == 64
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def weights_digest(folder: Path) -> str:
     """A short hash of the weights, which is the same for a hub model and a copy of it."""
     weights = (folder / WEIGHTS).resolve()
-    if weights.parent.name == "blobs" and len(weights.name) == 64:  # the hub's cache names files by SHA-256
-        return weights.name[:8]
-    with weights.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:8]
+    return (weights.name if _is_named_by_hash(weights) else _sha256(weights))[:8]
 
 
 def load_pretrained(loader: Any, name: str, files: Sequence[str] = (), **options: Any) -> Any:

@@ -64,7 +64,7 @@ class AttributeHead:
             self._network.load_state_dict(trained.weights)
         self._applies, self._device = self._network.applies.numpy(), device
         self._network.to(device)
-        self._has_features = detector is None or detector.feature_version == self.feature_version
+        self._has_features = features > 0 and (detector or self).feature_version == self.feature_version
         if not self._has_features:  # colours say little about a pose or a material
             self._applies = self._applies & self._applies[0]
         self._is_pose = np.array([name in POSES for name in self.names])

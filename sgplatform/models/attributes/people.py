@@ -18,9 +18,10 @@ guy lady gentleman male female mother father pedestrian rider cyclist driver pas
 skater skateboarder snowboarder worker customer patient student officer soldier spectator crowd couple
 face head hair beard mustache skin neck body arm hand finger leg"""
 _PEOPLE_AND_THEIR_PARTS = tuple(_WORDS.split())
-_EVERYDAY = """apple, banana, baseball bat, baseball glove, bicycle, bird, blender, book, broccoli, cake, carrot,
-cow, donut, door, fork, frisbee, hair drier, handbag, hot dog, knife, mirror, orange, parking meter, remote,
-sandwich, scissors, sheep, spoon, stop sign, tennis racket, toaster, toilet, toothbrush, tv, window, zebra"""
+_EVERYDAY = """apple, banana, baseball bat, baseball glove, bicycle, bird, blender, book, broccoli, cake,
+carrot, cow, donut, door, fork, frisbee, hair drier, handbag, hot dog, knife, mirror, orange, parking meter,
+remote, sandwich, scissors, sheep, spoon, stop sign, tennis racket, toaster, toilet, toothbrush, tv, window,
+zebra"""
 _COCO_THINGS = tuple(name.strip() for name in _EVERYDAY.split(","))
 """Those of COCO's classes that the cosines below leave in doubt."""
 _SURELY_A_PERSON, _SURELY_A_THING = 0.1, -0.2

@@ -73,10 +73,8 @@ class GroundingDetector(ZeroShotDetector):
             device
         )
         starts, ends = tokens.pop("offset_mapping")[0].T
-        if len(starts) > self._config.max_text_len:
-            raise InputError(
-                f"the classes take {len(starts)} tokens, and {settings.model} reads {self._config.max_text_len}"
-            )
+        if len(starts) > (most := self._config.max_text_len):
+            raise InputError(f"the classes take {len(starts)} tokens, and {settings.model} reads {most}")
         edges = torch.tensor([0, *accumulate(map(len, phrases))], device=device)[:, None]
         self._tokens, self._words = tokens, (starts >= edges[:-1]) & (ends <= edges[1:] - 2) & (ends > starts)
 
