@@ -91,7 +91,7 @@ def with_sahi(model: Any, profile: Profile, file: Path, *, reduced: bool) -> int
     ]
     slices: list[int] = []
     result = get_sliced_prediction(
-        np.asarray(read_upright(file, working)) if reduced else str(file),
+        np.array(read_upright(file, working)) if reduced else str(file),
         model,
         height,
         width,
