@@ -63,7 +63,7 @@ def undo(store: Store, image: str | Path, *, revision: str, dataset: str | None 
 def review_queue(
     store: Store, dataset: str | None = None, *, split: str | None = None, limit: int = 20, offset: int = 0
 ) -> list[dict[str, Any]]:
-    """`image`, `name`, `dataset` and `doubt` of predicted scenes that nobody has corrected, least sure first."""
+    """`image`, `name`, `dataset` and `doubt` of the uncorrected predictions, least sure first."""
     if min(limit, offset) < 0:
         raise InputError("limit and offset must be 0 or more")
     return store.most_doubtful(offset + limit, dataset, split)[offset:]

@@ -1,7 +1,7 @@
 """The nodes of a corrected image: one that holds its corrections, and one for each rejection.
 
-Objects and their edges show the scene as corrected, so no query has to filter. The layers as they were written
-are kept here, for undo and for the next correction.
+Objects and their edges show the scene as corrected, so no query has to filter. The layers as they were
+written are kept here, for undo and for the next correction.
 """
 
 from collections.abc import Mapping

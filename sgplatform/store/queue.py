@@ -24,7 +24,7 @@ def properties(entry: SceneGraph, predictions: SceneGraph | None) -> Properties:
 
 
 def _waiting(dataset: str, *tables: Sequence[float]) -> Properties:
-    """Objects and relations weigh the same, however many there are. With neither there is nothing to doubt."""
+    """Objects and relations weigh the same, however many there are. With neither, nothing is in doubt."""
     means = [math.fsum(scores) / len(scores) for scores in tables if scores] or [1]
     doubt = round(1 - sum(means) / len(means), 4)
     return {"doubt": float(doubt), "queue": _cell(dataset, min(int(BANDS * (1 - doubt)), BANDS - 1))}

@@ -24,9 +24,12 @@ from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.models.settings import settings_from
 from sgplatform.names import HUMAN
 from sgplatform.progress import progress_bar
-from sgplatform.scene import SceneGraph
+from sgplatform.scene import Attributes, SceneGraph
+from sgplatform.scene.corrections import Corrections, objects_of, things_of
+from sgplatform.scene.layers import merged
 from sgplatform.training.job import Job, fingerprint
 
+_REJECTED = "\trejected"
 _SPECIFIC_WEIGHT = 0.3
 _GENERAL_SHARE = 0.5
 """An attribute seen on this share of the labels, such as a colour, applies to any label."""
@@ -53,6 +56,9 @@ class Example(NamedTuple):
     label: Tensor
     targets: Tensor
     """The score of each attribute, then whether it is a person."""
+    rejected: Tensor
+    unknown: Tensor
+    """Predictions that a person who corrected the scene left alone. They are neither true nor false."""
 
 
 def run(job: Job) -> Trained:
@@ -60,7 +66,7 @@ def run(job: Job) -> Trained:
     if job.parent:
         raise InputError("an attribute head trains from scratch in minutes, and cannot be fine-tuned")
     training, validation = _labelled(job.training), _labelled(job.validation)
-    counts = Counter(name for scene in training for name in scene.attributes.names)
+    counts = Counter(name for scene in training for name in _human(scene).names)
     names = sorted(
         name for name, count in counts.most_common(settings.most_attributes) if count >= settings.least_count
     )
@@ -82,7 +88,9 @@ def run(job: Job) -> Trained:
     network = _new_network(_stacked(learned), len(labels), settings).to(job.device)
 
     def loss(examples: Sequence[Example]) -> Tensor:
-        features, colours, rows, targets = (column.to(job.device) for column in _stacked(examples))
+        features, colours, rows, targets, rejected, unknown = (
+            column.to(job.device) for column in _stacked(examples)
+        )
         shown = rows * (torch.rand(len(rows), device=job.device) >= settings.label_dropout * network.training)
         losses = binary_cross_entropy_with_logits(
             network(features, colours, shown), targets, reduction="none"
@@ -91,6 +99,7 @@ def run(job: Job) -> Trained:
         general = network.applies[0]
         sureness = (targets[:, :-1] * general).amax(dim=1, keepdim=True) ** 2
         weights = network.applies[rows] * torch.where(general, sureness, _SPECIFIC_WEIGHT)
+        weights = torch.where(rejected, 1, weights * ~unknown * targets[:, :-1].any(dim=1, keepdim=True))
         return ((losses[:, :-1] * weights).sum(dim=1) + _SPECIFIC_WEIGHT * losses[:, -1]).mean()
 
     curves = job.fit(network, loss, learned, checked)
@@ -109,14 +118,36 @@ def run(job: Job) -> Trained:
     return Trained(card, weights)
 
 
+def _human(scene: SceneGraph) -> Attributes:
+    return scene.attributes[scene.attributes.is_human]
+
+
 def _labelled(scenes: Sequence[SceneGraph]) -> list[SceneGraph]:
-    """The objects that have an attribute. Of the others, nobody may have said anything."""
+    """The objects that have an attribute or a rejected one. Of the others, nobody may have said anything.
+
+    A rejection becomes a row of the source `_REJECTED`. Predictions stay only where a scene was corrected.
+    """
     kept = []
-    for scene in scenes:
-        attributes = scene.attributes[scene.attributes.is_human]
-        if len(attributes) and scene.image.paths:
-            kept.append(replace(scene, attributes=attributes).keep_objects(np.unique(attributes.owners)))
+    for stored in (scene for scene in scenes if scene.image.paths):
+        scene = _with_rejections(stored) if stored.corrections else replace(stored, attributes=_human(stored))
+        owners = scene.attributes.owners[
+            [source in (HUMAN, _REJECTED) for source in scene.attributes.sources]
+        ]
+        if len(owners):
+            kept.append(scene.keep_objects(np.unique(owners)))
     return kept
+
+
+def _with_rejections(stored: SceneGraph) -> SceneGraph:
+    scene, corrections = merged(stored), stored.corrections or Corrections()
+    things, owners, names = things_of(scene.objects), [], []
+    for name, (owner,) in corrections.judged(1, False):
+        if (pin := corrections.pins[owner]).verdict is not False:
+            things += [pin.thing] * (pin.thing not in things)
+            owners.append(things.index(pin.thing))
+            names.append(name)
+    rows = Attributes.concatenate([scene.attributes, Attributes(owners, names, sources=_REJECTED)])
+    return replace(scene, objects=objects_of(things), attributes=rows)
 
 
 def _examples(
@@ -124,14 +155,21 @@ def _examples(
 ) -> list[Example]:
     objects, attributes = scene.objects, scene.attributes
     targets = torch.zeros(len(objects), len(names) + 1)
-    for owner, name, score in zip(attributes.owners, attributes.names, attributes.scores, strict=True):
-        if name in names:
+    rejected, unknown = torch.zeros(2, len(objects), len(names), dtype=torch.bool)
+    for owner, name, score, source in zip(
+        attributes.owners, attributes.names, attributes.scores, attributes.sources, strict=True
+    ):
+        if name in names and source == HUMAN:
             targets[owner, names.index(name)] = score
+        elif name in names:
+            (rejected if source == _REJECTED else unknown)[owner, names.index(name)] = True
     targets[:, -1] = torch.tensor([names_a_person(label) for label in objects.labels])
     rows = torch.tensor([labels.index(label) + 1 if label in labels else 0 for label in objects.labels])
     samples = colour_samples(detector.detector.read(scene.image), objects.boxes)
     colours = colour_features(torch.from_numpy(samples))
-    return list(map(Example, torch.from_numpy(detector.features(scene)), colours, rows, targets))
+    return list(
+        map(Example, torch.from_numpy(detector.features(scene)), colours, rows, targets, rejected, unknown)
+    )
 
 
 def _stacked(examples: Sequence[Example]) -> Example:
@@ -154,7 +192,7 @@ def _metrics(network: AttributeNetwork, every: Example) -> dict[str, float]:
     scores = (
         network(every.features, every.colours, every.label)[:, :-1].sigmoid() * network.applies[every.label]
     )
-    said, true = scores >= 0.5, every.targets[:, :-1] >= 0.5
+    said, true = (scores >= 0.5) & ~every.unknown, every.targets[:, :-1] >= 0.5
     right = (said & true).sum()
     figures = {"precision": right / said.sum().clamp(min=1), "recall": right / true.sum().clamp(min=1)}
     return {name: round(100 * value.item(), 2) for name, value in figures.items()}

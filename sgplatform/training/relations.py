@@ -1,9 +1,13 @@
 """The trainer of relation models, whatever their architecture."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import chain
 from typing import Any
+
+import torch
+from torch import Tensor
 
 from sgplatform.errors import InputError
 from sgplatform.evaluation.metrics import Protocol
@@ -16,39 +20,59 @@ from sgplatform.priors.statistics import PairStatistics, Statistics
 from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.layers import human_layer
+from sgplatform.training.corrected import Lesson, Tutor, only_corrected
 from sgplatform.training.job import Job
+from sgplatform.training.spool import Spool
 
 
 def run(job: Job) -> Trained:
-    training, validation = _with_relations(job.training), _with_relations(job.validation)
-    if not training:
+    training = _with_relations(job.training)
+    validation = _with_relations(scene for scene in job.validation if not only_corrected(scene))
+    corrected = Spool(scene for scene in job.training if scene.corrections)
+    if not (training or (job.parent and corrected)):
         raise InputError("none of the chosen scenes has a human-labelled relation to learn from")
-    network = _new_network(job, training)
-    with progress_bar("Preparing", len(training) + len(validation), "scenes", show=job.progress) as advance:
+    if not job.parent and all(map(only_corrected, training)):
+        raise InputError("corrections alone cannot teach a model from nothing; name one with --from")
+    parent = job.parent and network_of(job.parent, job.parent.card.name).to(job.device)
+    network = _new_network(job, training or Spool(map(human_layer, corrected)), parent)
+    tutor, taught = Tutor(network, parent), network.LEARNS_FROM_VERDICTS
+    total = len(training) + len(validation) + len(corrected)
+    with progress_bar("Preparing", total, "scenes", show=job.progress) as advance:
 
-        def examples(scenes: Sequence[SceneGraph]) -> list[Any]:
-            made = []
+        def made(make: Callable[[SceneGraph], Any], scenes: Iterable[SceneGraph]) -> Iterator[Any]:
             for scene in scenes:
-                made.append(network.example(scene))
                 advance(1)
-            return [example for example in made if example is not None]
+                if (example := make(scene)) is not None:
+                    yield example
 
-        training_examples = examples(training)
-        validation_examples = examples(_with_relations(_sayable(scene, network) for scene in validation))
+        annotated = (scene for scene in training if not (taught and only_corrected(scene)))
+        lessons = Spool(made(tutor.lesson, corrected if taught else ()))
+        training_examples = Spool(chain(made(network.example, annotated), lessons))
+        sayable = _with_relations(_sayable(scene, network) for scene in validation)
+        validation_examples = Spool(made(network.example, sayable))
     if not training_examples:
         raise InputError(f"{job.recipe.name} can use none of the chosen scenes; does it need their pixels?")
-    curves = job.fit(network, network.loss, training_examples, validation_examples)
+
+    def loss(examples: Sequence[Any]) -> Tensor:
+        parts = [[one for one in examples if isinstance(one, Lesson) == kind] for kind in (False, True)]
+        losses = zip((network.loss, tutor.loss), parts, strict=True)
+        return torch.stack([of(part) * (len(part) / len(examples)) for of, part in losses if part]).sum()
+
+    curves = job.fit(network, loss, training_examples, validation_examples)
 
     weights = compact_weights(network)
     network.load_state_dict(weights)  # the metrics are those of the saved precision
-    learned_from = network.learned_from(training + validation)
-    for component, seen in job.parent.card.learned_from.items() if job.parent else ():
-        if component != "calibration":
+    learned_from = network.learned_from(Spool(chain(training, validation, corrected)))
+    # Where the parent sets most targets, the scores stay on its scale.
+    calibration = parent.card.calibration if parent and 2 * len(lessons) > len(training_examples) else []
+    for component, seen in parent.card.learned_from.items() if parent else ():
+        if component != "calibration" or calibration:
             learned_from[component] = learned_from.get(component, Seen()) | seen
     card = ModelCard(
         architecture=job.recipe.architecture,
         settings=asdict(network.settings),
         vocabulary=asdict(network.vocabulary),
+        calibration=calibration,
         metrics=_metrics(network, validation) if validation_examples else {},
         curves=curves,
         learned_from=learned_from,
@@ -56,8 +80,8 @@ def run(job: Job) -> Trained:
     return Trained(card, weights, network.statistics)
 
 
-def _with_relations(scenes: Iterable[SceneGraph]) -> list[SceneGraph]:
-    return [scene for scene in map(human_layer, scenes) if len(scene.relations)]
+def _with_relations(scenes: Iterable[SceneGraph]) -> Spool[SceneGraph]:
+    return Spool(scene for scene in map(human_layer, scenes) if len(scene.relations))
 
 
 def _sayable(scene: SceneGraph, network: RelationNetwork) -> SceneGraph:
@@ -66,14 +90,14 @@ def _sayable(scene: SceneGraph, network: RelationNetwork) -> SceneGraph:
     return replace(scene, relations=scene.relations[rows])
 
 
-def _new_network(job: Job, scenes: Sequence[SceneGraph]) -> RelationNetwork:
+def _new_network(job: Job, scenes: Sequence[SceneGraph], parent: RelationNetwork | None) -> RelationNetwork:
     recipe, statistics, table = job.recipe, job.statistics, job.recipe.network
     kind = architecture_named(recipe.architecture)
-    names = {
-        "labels": {label for scene in scenes for label in scene.objects.labels},
-        "predicates": {predicate for scene in scenes for predicate in scene.relations.predicates},
-        "attributes": {name for scene in scenes for name in scene.attributes.names},
-    }
+    names: dict[str, set[str]] = {"labels": set(), "predicates": set(), "attributes": set()}
+    for scene in scenes:
+        names["labels"].update(scene.objects.labels)
+        names["predicates"].update(scene.relations.predicates)
+        names["attributes"].update(scene.attributes.names)
     inherited: dict[str, list[str]] = {key: [] for key in names}
     if job.parent:
         card = job.parent.card
@@ -85,8 +109,8 @@ def _new_network(job: Job, scenes: Sequence[SceneGraph]) -> RelationNetwork:
     settings = settings_from(kind.Settings, table, f"[network] of {recipe.name}")
     network = kind(settings, vocabulary, statistics).to(job.device)
     network.prepare(scenes)
-    if job.parent:
-        network.inherit(network_of(job.parent, job.parent.card.name).to(job.device))
+    if parent:
+        network.inherit(parent)
     return network
 
 

@@ -2,25 +2,31 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from sgplatform.errors import InputError
+from sgplatform.errors import InputError, NotFoundError
 from sgplatform.models.device import pick_device
-from sgplatform.models.folder import Trained
+from sgplatform.models.folder import Trained, read_card
 from sgplatform.names import normalise
 from sgplatform.priors.statistics import statistics_of
+from sgplatform.scene import SceneGraph
 from sgplatform.store import Store
 from sgplatform.training import registry
 from sgplatform.training.choosing import choose_scenes
+from sgplatform.training.corrected import only_corrected
 from sgplatform.training.curves import plot_curves
 from sgplatform.training.job import Job, fingerprint, trainer_named
-from sgplatform.training.recipes import read_recipe
+from sgplatform.training.recipes import Recipe, read_recipe
+
+_TEACHING = ("fine-tune", "photo", "aerial", "corrections")
+"""Given corrections alone, these recipes all go on from a trained model, as `corrections` does."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +72,7 @@ def train(
         raise InputError(f"{out} is not empty; give a new folder")
     if not folder and name in registry.bundled_models():
         raise InputError(f"{name} is a bundled model; give yours another name")
-    start_from = start_from or plan.start_from
-    parent = registry.find_model(store, start_from) if start_from else None
+    parent = registry.find_model(store, start) if (start := start_from or plan.start_from) else None
     choice = {"dataset": dataset, "split": split, "where": where, "source": source}
     choice |= {"started_from": parent.version if parent else None}
     choice = {key: value for key, value in choice.items() if value}
@@ -76,15 +81,23 @@ def train(
         "train", {"recipe": plan.as_table(), "device": str(chosen_device), **choice}
     ) as run:
         training, validation = choose_scenes(store, dataset, plan.schedule.validation, split, where, source)
-        identity = plan, choice, fingerprint(training), fingerprint(validation)
+        if str(recipe).casefold() in _TEACHING and _only_corrections(training):
+            if not start_from:
+                parent = (
+                    registry.bundled_models().get(plan.name) or _corrected_model(store, training) or parent
+                )
+            plan = read_recipe("corrections", settings)
+            choice["started_from"] = run.results["started_from"] = parent and parent.version
+        verdicts = [scene.corrections for scene in training if scene.corrections]
+        identity = plan, choice, fingerprint(training), fingerprint(validation), verdicts
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
         with _checkpoint(store, identity) as checkpoint:
             resumed = checkpoint.exists()
-            start = Trained.read(parent.folder) if parent else None
+            before = Trained.read(parent.folder) if parent else None
             statistics = statistics_of(training)
             trained = Job(
-                plan, training, validation, statistics, chosen_device, start, checkpoint, progress
+                plan, training, validation, statistics, chosen_device, before, checkpoint, progress
             ).run()
             card = replace(trained.card, name=name, data=choice | trained.card.data)
             folder = folder or registry.new_model_folder(store, name)
@@ -97,6 +110,23 @@ def train(
         run.model = found.version
         run.results.update(vars(result))
     return result
+
+
+def _only_corrections(scenes: Sequence[SceneGraph]) -> bool:
+    return any(scene.corrections for scene in scenes) and all(
+        only_corrected(scene) for scene in scenes if scene.relations.is_human.any()
+    )
+
+
+def _corrected_model(store: Store, scenes: Sequence[SceneGraph]) -> registry.FoundModel | None:
+    """The model that made most of the relations on the corrected scenes."""
+    sources = Counter(source for scene in scenes if scene.corrections for source in scene.relations.sources)
+    for source, _ in sources.most_common():
+        with suppress(NotFoundError):
+            found = registry.find_model(store, source)
+            if found.version == source and read_card(found.folder).architecture == Recipe.architecture:
+                return found
+    return None
 
 
 @contextmanager

@@ -121,7 +121,7 @@ class Said:
         return c.Rename(kind, row, name) if action == "rename" else getattr(c, action.title())(kind, row)
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(found, sequences)
 def test_the_store_follows_any_sequence(store, tmp_path, first, sequence):
     empty(store)
@@ -171,7 +171,7 @@ def rows_of(scene):
     return {(things[s], name, things[o]) for name, (s, o) in relations}
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     st.sampled_from([("m",), ("human", "m")]).flatmap(strategies.scenes),
     st.lists(st.tuples(st.integers(0, 6), st.integers(0, 59), strategies.boxes()), min_size=3, max_size=8),

@@ -145,6 +145,10 @@ class Network(RelationNetwork):
             total = total + functional.binary_cross_entropy_with_logits(attention, labels, reduction="sum")
         return total / len(targets)
 
+    def logits(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints]) -> tuple[Tensor, Tensor]:
+        views = zip(scenes, pairs, map(self._feature_map, scenes), strict=True)
+        return self._outputs([_View(*view) for view in views if len(view[1])])
+
     @torch.no_grad()
     def score(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints] | None = None) -> list[PairScores]:
         if pairs is None:

@@ -145,6 +145,13 @@ class Network(RelationNetwork):
             logits, torch.cat([example.targets for example in examples]).to(self.device)
         )
 
+    def logits(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints]) -> tuple[Tensor, Tensor]:
+        ends = [self._nodes(self._graph(scene))[its] for scene, its in zip(scenes, pairs, strict=True)]
+        logits = self.classifier(torch.cat(ends).flatten(1)).float()
+        if self.settings.ranking == "learned":
+            return logits[:, 1:], logits[:, 1:].logsumexp(dim=1) - logits[:, 0]
+        return logits, logits.new_zeros(len(logits))
+
     @torch.no_grad()
     def score(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints] | None = None) -> list[PairScores]:
         return [self._score(scene, None if pairs is None else pairs[row]) for row, scene in enumerate(scenes)]

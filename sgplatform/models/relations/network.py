@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from sgplatform.errors import InputError
 from sgplatform.models.folder import Seen
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
+from sgplatform.scene.geometry import Ints
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class RelationNetwork(nn.Module, RelationModel):
 
     Settings: ClassVar[type[Any]]
     """A dataclass with a default for each field. A recipe's `[network]` table fills it."""
+    LEARNS_FROM_VERDICTS: ClassVar[bool] = True
+    """Through `logits`. Otherwise `example` is given the accepted relations of a corrected scene."""
 
     def __init__(self, settings: Any, vocabulary: Vocabulary, statistics: Statistics) -> None:
         """`statistics` are those of the training scenes, without the validation scenes."""
@@ -51,6 +55,10 @@ class RelationNetwork(nn.Module, RelationModel):
     @abstractmethod
     def loss(self, examples: Sequence[Any]) -> Tensor:
         """The mean loss of a batch. In eval mode it is the validation loss, which stops training early."""
+
+    def logits(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints]) -> tuple[Tensor, Tensor]:
+        """(P, K) for the predicates and (P,) for salience, with gradients. Corrections teach through it."""
+        raise InputError("this architecture cannot learn from corrected scenes")
 
     def learned_from(self, scenes: Sequence[SceneGraph]) -> dict[str, Seen]:
         """By component, what training on these scenes lets it see."""

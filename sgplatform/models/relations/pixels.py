@@ -35,6 +35,7 @@ class PixelSettings(core.ContextSettings):
 
 class Network(core.Network):
     Settings = PixelSettings
+    LEARNS_FROM_VERDICTS = False  # it names related pairs only, so accepted relations serve as they are
     settings: PixelSettings
     centre: Tensor
     spread: Tensor
