@@ -81,7 +81,7 @@ def with_sahi(model: Any, profile: Profile, file: Path, *, reduced: bool) -> int
     image = probe(file, "unhashed")
     working = profile.tiling.working_size(image.width, image.height)
     tiles = profile.tiling.tiles(*working)
-    tile, full = geometry.sizes(tiles[0]), working if reduced else (image.width, image.height)
+    tile, full = geometry.sizes(tiles[0]).astype(int), working if reduced else (image.width, image.height)
     model.size_for = lambda size: (
         profile.tiling.whole_size(*working) if size == full else tuple(tile.tolist())
     )

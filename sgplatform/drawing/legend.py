@@ -27,7 +27,8 @@ def with_legend(
     drawing: Image.Image, labels: Sequence[str], colours: Mapping[str, Colour], text_size: int
 ) -> Image.Image:
     """Each label with its colour and its count."""
-    letters, line, entries = font(text_size), round(1.7 * text_size), []
+    letters, line = font(text_size), round(1.7 * text_size)
+    entries: list[tuple[int, int, str, Colour]] = []
     left, top = text_size, drawing.height + text_size // 2
     for label, count in Counter(labels).most_common(_MOST_LABELS):
         text = " ".join(f"{label[:40]} {count}".split())

@@ -126,7 +126,7 @@ def around_labels(scene: SceneGraph, labels: Iterable[str]) -> SceneGraph:
         known = ", ".join(sorted(present)) or "none"
         raise NotFoundError(f"{scene.image.name} has no {', '.join(sorted(wanted))}; it has: {known}")
     chosen = np.array([label in wanted for label in scene.objects.labels])
-    relations = scene.relations[chosen[scene.relations.pairs].any(axis=1)]
+    relations = scene.relations[chosen[scene.relations.subjects] | chosen[scene.relations.objects]]
     chosen[relations.pairs] = True
     return replace(scene, relations=relations).keep_objects(chosen)
 

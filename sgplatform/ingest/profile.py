@@ -54,8 +54,8 @@ def load_profile(profile: ProfileLike = None) -> Profile:
     inherited = {} if base == DEFAULT_PROFILE else read_toml(shipped[base])
     return Profile(
         **{
-            stage: _settings(stage, table, inherited.get(stage, {}), path)
-            for stage, table in ({stage: {} for stage in inherited} | tables).items()
+            stage: _settings(stage, tables.get(stage, {}), inherited.get(stage, {}), path)
+            for stage in inherited | tables
         }
     )
 

@@ -91,7 +91,7 @@ def _listen(process: Process, work: bytes, inbox: "queue.SimpleQueue[tuple[Proce
     try:
         _send(process.stdin, work)
         while (message := pickle.load(process.stdout))[0] in (_NEXT, _RESULT):
-            inbox.put((process, *message))
+            inbox.put((process, message[0], message[1]))
     except (EOFError, OSError, pickle.UnpicklingError):
         with suppress(subprocess.TimeoutExpired):
             process.wait(5)
@@ -101,7 +101,7 @@ def _listen(process: Process, work: bytes, inbox: "queue.SimpleQueue[tuple[Proce
         message = _ERROR, ModelError(cause)
     except Exception as error:
         message = _ERROR, error
-    inbox.put((process, *message))
+    inbox.put((process, message[0], message[1]))
 
 
 def serve() -> None:

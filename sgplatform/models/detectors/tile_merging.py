@@ -135,8 +135,8 @@ def _without_fragments(seen: Sightings, found: list[Merged]) -> list[Merged]:
     """A piece of a winding path has a box that agrees with no other, but it lies within the path's."""
     boxes = np.array([each.box for each in found]).reshape(-1, 4)
     best = np.array([each.best for each in found], int)
-    cut = seen.cut.any(axis=1)
-    lone_piece = np.array([len(each.parts) == 1 and cut[each.parts[0]] for each in found], bool)
+    cut = set(np.nonzero(seen.cut)[0].tolist())
+    lone_piece = np.array([len(each.parts) == 1 and each.parts[0] in cut for each in found], bool)
     part, whole = _overlapping(boxes)
     areas = geometry.area(boxes)
     inside = geometry.intersection(boxes[part], boxes[whole]) >= _PART_SHARE * areas[part]

@@ -68,9 +68,9 @@ class TiledDetector(Detector):
         pooled = [areas[rows] / areas[rows].sum() @ features[rows] for rows in (found[i].parts for i in kept)]
         return Detections(Objects.concatenate([picture.given, objects]), np.vstack([given_features, *pooled]))
 
-    def _view(self, picture: Picture, window: Ints, given: Objects) -> Picture:
+    def _view(self, picture: Picture, window: Floats, given: Objects) -> Picture:
         """A picture of its own, whose boxes are in working pixels from the window's corner."""
-        left, top, right, bottom = window.tolist()
+        left, top, right, bottom = map(int, window)
         pixels, size = picture.pixels[top:bottom, left:right], (right - left, bottom - top)
         fits = max(size) <= self.tiling.size
         wanted = self._only_size or (size if fits else self.tiling.whole_size(*size))

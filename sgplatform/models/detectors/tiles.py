@@ -8,7 +8,7 @@ import numpy as np
 
 from sgplatform.errors import InputError
 from sgplatform.models.detectors.settings import STRIDE
-from sgplatform.scene.geometry import Ints
+from sgplatform.scene.geometry import Floats
 
 _WHOLE_SCALE = 0.5
 
@@ -43,10 +43,10 @@ class TilingSettings:
         """Half of the working size, and no more than a tile."""
         return _in_cells(width, height, min(_WHOLE_SCALE, self.size / max(width, height)))
 
-    def tiles(self, width: int, height: int) -> Ints:
+    def tiles(self, width: int, height: int) -> Floats:
         """(T, 4): as few tiles as cover a picture of this working size, all alike and as small as may be."""
         spans = product(self._spans(height), self._spans(width))
-        return np.array([(left, top, right, bottom) for (top, bottom), (left, right) in spans])
+        return np.array([(left, top, right, bottom) for (top, bottom), (left, right) in spans], float)
 
     def _spans(self, length: int) -> list[tuple[int, int]]:
         """Tiles start on whole cells, so that a convolution sees what two of them share in the same way."""

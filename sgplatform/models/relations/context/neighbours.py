@@ -60,4 +60,4 @@ class Neighbourhood:
         np.multiply(weights[..., 0], alike, out=weights[..., 1])
         # All three measures among all neighbours, then the first and last among those of the far end's label.
         counts = (closer.astype(np.float32) @ weights).reshape(-1, 6)[:, [0, 2, 4, 1, 5]]
-        return (2 / (1 + counts) - 1).reshape(-1, STANDING_FEATURES)
+        return (2 / (1 + counts) - 1).astype(np.float32).reshape(-1, STANDING_FEATURES)
