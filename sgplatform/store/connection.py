@@ -4,8 +4,8 @@ import logging
 import os
 import secrets
 import threading
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -13,7 +13,13 @@ from urllib.parse import urlsplit
 import neo4j
 from neo4j.exceptions import AuthError, DriverError, Neo4jError
 
-from sgplatform.errors import InputError, QueryTimeoutError, StoreError, StoreMemoryError
+from sgplatform.errors import (
+    InputError,
+    QueryTimeoutError,
+    StoreError,
+    StoreMemoryError,
+    StoreUnreachableError,
+)
 from sgplatform.store import confinement, embedded
 
 T = TypeVar("T")
@@ -21,6 +27,7 @@ Run = Callable[..., list[Any]]
 """Runs a statement with keyword parameters, and returns its records."""
 
 _NEO4J_SCHEMES = {f"{name}{tls}" for name in ("neo4j", "bolt") for tls in ("", "+s", "+ssc")}
+_DISCARD_SECONDS = 0.5
 
 # The driver logs what it also raises, and Python would print that when nobody has set up logging.
 logging.getLogger("neo4j").addHandler(logging.NullHandler())
@@ -42,21 +49,26 @@ class Connection:
     def read(self, text: str, /, **parameters: Any) -> list[Any]:
         return list(self.stream(text, parameters))
 
-    def stream(
-        self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
-    ) -> Generator[Any, None, None]:
+    def stream(self, text: str, parameters: Mapping[str, Any], timeout: float | None = None) -> Iterator[Any]:
         """Records of a query that the engine will not let write."""
         with (
             self._clear_errors(timeout),
             self._reader.session(database=self._database, default_access_mode=neo4j.READ_ACCESS) as session,
             self._time_limit(text, timeout),
         ):
-            yield from session.run(neo4j.Query(text, timeout=timeout), dict(parameters))
+            result = session.run(neo4j.Query(text, timeout=timeout), dict(parameters))
+            try:
+                yield from result
+            except GeneratorExit:
+                # ArcadeDB computes all the rows that it is told to discard.
+                with suppress(DriverError, Neo4jError), self._time_limit(text, _DISCARD_SECONDS):
+                    result.consume()
+                raise
 
     def confined(
         self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
     ) -> Iterator[Any]:
-        """Records of a stranger's query, which reaches no file or URL, and ends when it is left unread."""
+        """Records of a stranger's query, which can neither write nor reach a file or a URL."""
         raise NotImplementedError
 
     def write_alone(
@@ -88,9 +100,9 @@ class Connection:
         ):
             return session.execute_write(attempt)
 
-    def _driver(self, address: str, auth: tuple[str, str] | None) -> neo4j.Driver:
+    def _driver(self, address: str, auth: tuple[str, str] | None, **options: Any) -> neo4j.Driver:
         driver = neo4j.GraphDatabase.driver(
-            address, auth=auth, connection_timeout=10, telemetry_disabled=True
+            address, auth=auth, connection_timeout=10, telemetry_disabled=True, **options
         )
         return self._resources.enter_context(driver)
 
@@ -116,9 +128,14 @@ class Connection:
                 raise StoreError(
                     "the database refused: without --write, a query only reads the graph"
                 ) from error
-            raise StoreError(" ".join(str(error.message).split())[:600]) from error
+            kind = (
+                StoreUnreachableError if code.endswith(("DatabaseUnavailable", ".Terminated")) else StoreError
+            )
+            raise kind(" ".join(str(error.message).split())[:600]) from error
+        except UnicodeEncodeError as error:
+            raise InputError(f"{error.object!a} is not valid Unicode") from error
         except DriverError as error:
-            raise StoreError(
+            raise StoreUnreachableError(
                 f"cannot reach {self.location}: {str(error).splitlines()[0].rstrip(':')}"
             ) from error
 
@@ -173,29 +190,36 @@ class _Embedded(Connection):
         super().__init__()
         self.location = str(folder)
         self._layout = embedded.Layout(folder)
-        self._layout.prepare(create=create)
-        access, presence = embedded.join(folder)
-        self._resources.enter_context(presence)
         self._database = embedded.DATABASE
+        self._joining = threading.Lock()
+        self._join(create=create)
+
+    def _join(self, *, create: bool) -> None:
+        self._layout.prepare(create=create)
+        access, presence = embedded.join(self._layout.folder)
+        self._presence = self._resources.enter_context(presence)
+        address = f"bolt://127.0.0.1:{access.bolt_port}"
+        # An engine that has gone never comes back at the same port.
         self._reader, self._writer = (
-            self._driver(f"bolt://127.0.0.1:{access.bolt_port}", (user, access.passwords[user]))
+            self._driver(address, (user, access.passwords[user]), max_transaction_retry_time=2)
             for user in (embedded.READER, embedded.WRITER)
         )
+
+    @contextmanager
+    def _clear_errors(self, timeout: float | None = None) -> Iterator[None]:
+        """Every request passes here, so it is also where an engine that was killed is started again."""
+        with self._joining:
+            if embedded.has_gone(self._presence):
+                self._join(create=False)
+        with super()._clear_errors(timeout):
+            yield
 
     def confined(
         self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
     ) -> Iterator[Any]:
         """The engine runs with LOAD CSV off, and its reader may do nothing but read."""
-        text = f"/*{secrets.token_hex(4)}*/ {text}"  # so that `_terminate` cannot mistake it for another
-        with closing(self.stream(text, parameters, timeout)) as records:
-            try:
-                for record in records:  # noqa: UP028 - `yield from` would close the stream first
-                    yield record
-            except GeneratorExit:
-                self._terminate(text)  # ArcadeDB computes the rows that it is told to discard
-                with suppress(StoreError):
-                    records.close()
-                raise
+        mark = f"/*{secrets.token_hex(4)}*/ "  # so that `_terminate` cannot mistake it for another
+        return self.stream(mark + text, parameters, timeout)
 
     def _write_turn(self) -> AbstractContextManager[Any]:
         """ArcadeDB takes no locks and fails the later of two commits, so writers queue outside it."""

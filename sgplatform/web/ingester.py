@@ -64,7 +64,7 @@ def work(location: str, profile: str, device: str) -> None:
                     pipeline = Pipeline(profile or None, device=device or None, store=store)
                     loaded_with = models
                 report = ingest_images(store, [Path(path)], dataset=dataset, profile=pipeline)
-                problem = "; ".join(failure.cause for failure in report.failures)
+                problem = "; ".join(f"{failure.path}: {failure.cause}" for failure in report.failures)
             except SgpError as error:
                 problem = str(error)
             print(json.dumps(problem), file=answers, flush=True)

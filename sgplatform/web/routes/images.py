@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
-from sgplatform.errors import InputError, NotFoundError
-from sgplatform.images.reading import file_of, read_upright
+from sgplatform.drawing.canvas import picture_of
+from sgplatform.errors import NotFoundError
 from sgplatform.scene import ImageInfo
 from sgplatform.store.reading import StoredImage
 from sgplatform.web.routes.shared import ImageId, OpenStore
@@ -50,18 +50,15 @@ def picture(store: OpenStore, image: ImageId, size: Literal["small", "medium", "
     stored = store.images([image]).get(image)
     if not stored:
         raise NotFoundError(f"no image {image} in the store")
-    try:
-        content = (_remembered if size == "small" else _encoded)(stored.image, _LONG_SIDES[size])
-    except InputError as error:
-        raise NotFoundError(str(error)) from error
+    content = (_remembered if size == "small" else _encoded)(stored.image, _LONG_SIDES[size])
     # The id is the hash of the file, so the answer never changes.
     return Response(content, media_type="image/jpeg", headers={"cache-control": "private, max-age=86400"})
 
 
 def _encoded(image: ImageInfo, long_side: int) -> bytes:
-    scale = min(long_side / max(image.width, image.height), 1)
-    size = (max(round(image.width * scale), 1), max(round(image.height * scale), 1))
-    pixels, output = read_upright(file_of(image), size), io.BytesIO()
+    if (pixels := picture_of(image, long_side)) is None:
+        raise NotFoundError(f"the file of {image.name} is missing or has changed; ingest or import it again")
+    output = io.BytesIO()
     pixels.info.clear()
     pixels.save(output, "JPEG", quality=88)
     return output.getvalue()

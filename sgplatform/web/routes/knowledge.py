@@ -25,7 +25,7 @@ _COUNTING_QUERIES = {
     "attribute": ("attributes", "attribute", "things"),
 }
 """For each role: the named query, and its columns of names and counts."""
-_ALL_ROWS = 2**31 - 1
+_ALL_ROWS = 1_000_000
 _PLOTTING = threading.Lock()
 
 

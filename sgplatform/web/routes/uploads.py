@@ -6,11 +6,10 @@ from pathlib import Path, PureWindowsPath
 from typing import Annotated
 
 import anyio
-import PIL.Image
-from fastapi import APIRouter, HTTPException, Query, Request
+from fastapi import APIRouter, Query, Request
 
 from sgplatform.errors import InputError
-from sgplatform.images.reading import probe
+from sgplatform.images.reading import ImageSettings, probe
 from sgplatform.names import normalise
 from sgplatform.store import Store
 from sgplatform.web.ingester import Ingester
@@ -19,7 +18,7 @@ from sgplatform.web.routes.shared import OpenStore
 
 router = APIRouter(tags=["images"])
 
-MOST_PIXELS = 80_000_000
+_LIMITS = ImageSettings(max_megapixels=80)
 _BODY = {"required": True, "content": {"image/*": {"schema": {"type": "string", "format": "binary"}}}}
 
 
@@ -53,32 +52,21 @@ def _file_name(name: str) -> str:
 def _ingest(store: Store, ingester: Ingester, staged: Path, dataset: str) -> str:
     kept = staged
     try:
-        image = _identify(staged)
+        image = str(probe(staged, settings=_LIMITS).digest)
         kept = staged.parents[1] / image / staged.name
         if not kept.exists():
             kept.parent.mkdir(exist_ok=True)
             staged.rename(kept)
         ingester.ingest(kept, dataset)
     except InputError as error:
-        raise InputError(str(error).replace(str(kept), kept.name)) from error
+        message = str(error).replace(str(kept), kept.name)
+        raise InputError(message.partition("; raise max_megapixels")[0]) from error  # no profile lifts ours
     finally:
         if kept != staged and not _is_known(store, image, kept):
             kept.unlink(missing_ok=True)
             with suppress(OSError):
                 kept.parent.rmdir()
     return image
-
-
-def _identify(path: Path) -> str:
-    """The size comes from the header alone, since a small file may unpack to a huge picture."""
-    too_large = HTTPException(413, f"{path.name} has more than {MOST_PIXELS // 10**6} megapixels")
-    try:
-        with suppress(OSError, ValueError), PIL.Image.open(path) as picture:  # `probe` names what is wrong
-            if picture.width * picture.height > MOST_PIXELS:
-                raise too_large
-    except PIL.Image.DecompressionBombError as error:
-        raise too_large from error
-    return str(probe(path).digest)
 
 
 def _is_known(store: Store, image: str, path: Path) -> bool:

@@ -25,7 +25,9 @@ export async function cypherView({ parameters }) {
       h("button.primary", "Run ", h("kbd", "Ctrl ↵")),
     ),
   );
-  form.onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit();
+  form.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+  });
   return [form, q ? later(results(parameters)) : h("p.muted", "Queries here only read. Return an image's id or node to see scenes.")];
 }
 

@@ -5,7 +5,12 @@ export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
   element.classList.add(...classes);
-  if (children[0]?.constructor === Object) Object.assign(element, children.shift());
+  const properties = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(properties)) {
+    // As a property, a handler that happens to return false would cancel its event.
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else element[name] = value;
+  }
   return fill(element, children);
 }
 

@@ -30,7 +30,7 @@ function tile(item, image) {
   const frame = h(
     "div.frame",
     image.has_file ? h("img", { src: pictureUrl(image.id, "small"), alt: "", loading: "lazy", onerror }) : missing,
-    (item.objects ?? []).map((object) => outline(object, image)),
+    (item.objects ?? []).map((object, place) => outline(object, place, image)),
   );
   styled(frame, { width: percent(Math.min(wide, 1)), height: percent(Math.min(1 / wide, 1)) });
   return h(
@@ -46,9 +46,11 @@ function tile(item, image) {
   );
 }
 
-function outline(object, { width, height }) {
+function outline(object, place, { width, height }) {
   const [x1, y1, x2, y2] = object.box;
-  return styled(h(`div.outline.${kindOf(object)}`, h("span", object.label)), {
+  // Tags lie outside their boxes where there is room, above and below in turn.
+  const side = place % 2 ? (y2 < 0.92 * height ? "below" : "low") : y1 > 0.08 * height ? "above" : "high";
+  return styled(h(`div.outline.${kindOf(object)}`, h(`span.${side}`, object.label)), {
     left: percent(x1 / width),
     top: percent(y1 / height),
     width: percent((x2 - x1) / width),

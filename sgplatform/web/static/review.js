@@ -18,7 +18,7 @@ export async function reviewView({ parameters }) {
 async function queue(parameters) {
   const { dataset, split } = parameters;
   const { items, more } = await get("review", { dataset, split, ...paging(parameters) });
-  const tiles = items.map((item) => ({ ...item, badge: `doubt ${item.doubt.toFixed(2)}` }));
+  const tiles = items.map((item) => ({ ...item, badge: `doubt ${item.doubt.toFixed(2)}`, note: !dataset && item.dataset }));
   const done = empty("Nothing to review", "Scenes come here when a model has made predictions on them.");
   return [items.length ? await grid(tiles) : done, pager(parameters, more)];
 }

@@ -27,9 +27,9 @@ export function acceptUploads() {
   });
 }
 
-/** They join the dataset in view, if there is one. */
+/** They join the dataset that the view is filtered by, if any. */
 async function ingest(files) {
-  const dataset = new URLSearchParams(location.search).get("dataset");
+  const dataset = location.pathname.startsWith("/scene/") ? null : new URLSearchParams(location.search).get("dataset");
   const startedAt = location.href;
   const stored = [];
   for (const [place, file] of files.entries()) {

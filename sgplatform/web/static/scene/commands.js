@@ -12,7 +12,8 @@ export function commandsFor(state, editor, picture, { help, filter }) {
   const isRow = is("object", "relation", "attribute");
   const isOwned = is("object", "attribute");
   const owner = () => state.selected.objects[0];
-  const place = () => trail.scenes.findIndex(({ image }) => image === state.scene.image.id);
+  const isThis = ({ image, dataset }) => image === state.scene.image.id && (!dataset || dataset === state.scene.dataset);
+  const place = () => trail.scenes.findIndex(isThis);
   const neighbour = (step) => place() >= 0 && trail.scenes[place() + step];
   const visit = (scene) => go(scene ? sceneUrl(scene.image, scene.dataset) : place() >= 0 ? trail.from : "/review");
   const revealing = async (work) => (await work, state.selected && picture.reveal(state.selected));

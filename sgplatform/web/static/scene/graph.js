@@ -3,8 +3,8 @@
 import { counted, h, kindOf } from "../dom.js";
 import { centre } from "./painting.js";
 
-const MOST_NODES = 24;
-const MOST_EDGES = 24;
+const MOST_NODES = 13;
+const MOST_EDGES = 16;
 const LOOKS = {
   human: { border: "#0f9068", background: "#dff7ee", dashes: false },
   predicted: { border: "#c07a00", background: "#fff3d9", dashes: [5, 3] },
@@ -13,10 +13,11 @@ const FOCUS = { border: "#1f63d6", background: "#dbe9ff" };
 const FACE = "system-ui, sans-serif";
 const OPTIONS = {
   layout: { randomSeed: 1, improvedLayout: false },
-  nodes: { shape: "box", margin: 7, borderWidth: 1.5, font: { size: 16, face: FACE, color: "#1b2430" }, labelHighlightBold: false },
+  nodes: { shape: "box", margin: 7, borderWidth: 1.5, font: { size: 17, face: FACE, color: "#1b2430" }, labelHighlightBold: false },
   edges: {
     arrows: { to: { enabled: true, scaleFactor: 0.55 } },
-    font: { size: 14, face: FACE, color: "#3d4857", strokeWidth: 5, align: "horizontal" },
+    font: { size: 16, face: FACE, color: "#3d4857", strokeWidth: 5, align: "horizontal" },
+    widthConstraint: { maximum: 90 },
     selfReference: { size: 16 },
     labelHighlightBold: false,
     hoverWidth: 0,
@@ -25,7 +26,7 @@ const OPTIONS = {
   interaction: { hover: true },
   physics: {
     solver: "barnesHut",
-    barnesHut: { gravitationalConstant: -2600, centralGravity: 0.9, springLength: 120, avoidOverlap: 0.3, damping: 0.3 },
+    barnesHut: { gravitationalConstant: -3400, centralGravity: 0.8, avoidOverlap: 0.5, damping: 0.3 },
     stabilization: { iterations: 250, updateInterval: 250 },
   },
 };
@@ -37,7 +38,10 @@ export function graphPanel(state, actions, signal) {
   let items = new Map();
   let drawn = "";
   signal.addEventListener("abort", () => network.destroy());
-  network.on("stabilizationIterationsDone", () => network.setOptions({ physics: { enabled: false } }));
+  network.on("stabilizationIterationsDone", () => {
+    network.setOptions({ physics: { enabled: false } });
+    spread(network, surface);
+  });
   network.on("resize", () => network.fit());
   network.on("hoverNode", ({ node }) => state.hover(items.get(node)));
   network.on("hoverEdge", ({ edge }) => state.hover(items.get(edge)));
@@ -61,8 +65,8 @@ export function graphPanel(state, actions, signal) {
         network.stabilize();
       }
       const whole = objects.length === state.visible.objects.length && relations.length === state.visible.relations.length;
-      const part = state.selected ? "around the selection" : "of most weight; select an object to see its own";
-      notice.textContent = !objects.length ? "No objects in view" : whole ? "" : `${counted(relations.length, "relation")} ${part}`;
+      const part = `${objects.length} of ${state.visible.objects.length} objects, ${relations.length} of ${counted(state.visible.relations.length, "relation")}`;
+      notice.textContent = !objects.length ? "No objects in view" : whole ? "" : `${part}. The graph follows the selection.`;
     }
     const { item, objects: touched, relations: joining } = state.focus;
     const marked = (some) => some.map((one) => one.key).filter((key) => items.has(key));
@@ -80,18 +84,32 @@ function excerpt({ visible, selected }) {
   if (visible.objects.length <= MOST_NODES && visible.relations.length <= MOST_EDGES) return visible;
   const weight = (relation) => relation.score * (relation.salience ?? 1);
   const ranked = visible.relations.toSorted((a, b) => weight(b) - weight(a));
-  const objects = new Set(selected?.objects.filter((object) => object.kind));
+  const joined = new Set(ranked.flatMap((relation) => relation.objects));
+  const allFit = joined.size <= MOST_NODES && ranked.length <= MOST_EDGES;
+  const objects = new Set([...(allFit ? joined : []), ...(selected?.objects ?? [])].filter((object) => object.kind));
+  if (allFit && joined.size) return { objects: [...objects], relations: ranked };
   const relations = new Set(selected?.kind === "relation" ? [selected] : []);
-  const seeded = objects.size > 0;
+  const fromAnywhere = !objects.size;
   for (let hop = 0; hop < 2; hop++) {
-    for (const relation of ranked.filter((one) => !seeded || one.objects.some((object) => objects.has(object)))) {
+    for (const relation of ranked.filter((one) => fromAnywhere || one.objects.some((object) => objects.has(object)))) {
       const size = new Set([...objects, ...relation.objects]).size;
-      if (relations.size >= MOST_EDGES * 0.75 || size > MOST_NODES * 0.75) continue;
+      if (relations.size >= MOST_EDGES || size > MOST_NODES) continue;
       relations.add(relation);
       for (const object of relation.objects) objects.add(object);
     }
   }
   return { objects: objects.size ? [...objects] : visible.objects.slice(0, MOST_NODES), relations: [...relations] };
+}
+
+/** The forces make a tight, round layout. This stretches it over the panel. */
+function spread(network, { clientWidth, clientHeight }) {
+  const places = Object.entries(network.getPositions());
+  const extent = (axis) => Math.max(...places.map(([, at]) => at[axis])) - Math.min(...places.map(([, at]) => at[axis]));
+  const scale = Math.min(1, clientHeight / (extent("y") + 90), clientWidth / (extent("x") + 160));
+  const factor = (room, axis) => Math.max(1, Math.min(room / extent(axis), 1.8)) || 1;
+  const [wider, taller] = [factor(clientWidth / scale - 160, "x"), factor(clientHeight / scale - 90, "y")];
+  for (const [id, { x, y }] of places) network.moveNode(id, x * wider, y * taller);
+  network.fit();
 }
 
 /** The layout starts from where things are in the picture, so that the two stay alike. */
@@ -123,6 +141,7 @@ function edge(relation, relations) {
     to,
     label: relation.name,
     dashes,
+    length: 110 + 4 * Math.min(relation.name.length, 14),
     width: 1.2 + 3 * (relation.salience ?? 0.15),
     color: { color: border, highlight: FOCUS.border, hover: FOCUS.border },
     smooth: parallel.length > 1 && { type: "curvedCW", roundness: 0.18 + 0.25 * same.indexOf(relation) },

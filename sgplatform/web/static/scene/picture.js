@@ -47,7 +47,7 @@ export class Picture {
   /** Zooms to an item's objects. */
   approach({ objects }) {
     const edge = (place, pick) => pick(...objects.map(({ box }) => box[place]));
-    this.#show([edge(0, Math.min), edge(1, Math.min), edge(2, Math.max), edge(3, Math.max)], 0.55, 4);
+    this.#show([edge(0, Math.min), edge(1, Math.min), edge(2, Math.max), edge(3, Math.max)], 0.55, 2.5);
   }
 
   /** Zooms to an item only if it is out of sight or too small to judge. */

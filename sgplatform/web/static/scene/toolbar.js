@@ -8,7 +8,8 @@ const KEY_NAMES = { ArrowDown: "↓", ArrowUp: "↑", Escape: "Esc", Delete: "De
 const kbd = (key) => h("kbd", KEY_NAMES[key] ?? key);
 
 export function toolbar(commands, state, editor) {
-  const bar = h("footer.commands");
+  // It covers the buttons, so that the picture keeps its size while a box is dragged.
+  const cover = h("div.cover");
   const buttons = commands
     .filter((command) => command.button)
     .map((command) => [command, h("button", { onclick: (event) => (event.currentTarget.blur(), command.run()) }, command.label, kbd(command.keys[0]))]);
@@ -20,11 +21,11 @@ export function toolbar(commands, state, editor) {
   state.on("mode", () => {
     const { mode } = state;
     enable();
-    if (!mode) fill(bar, buttons.map(([, button]) => button));
-    else if (mode.name === "ask") fill(bar, question(mode, state, cancel)).querySelector("input").focus();
-    else fill(bar, h("span.hint", hint(mode)), cancel);
+    if (!mode) fill(cover);
+    else if (mode.name === "ask") fill(cover, question(mode, state, cancel)).querySelector("input").focus();
+    else fill(cover, h("span.hint", hint(mode)), cancel);
   });
-  return bar;
+  return h("footer.commands", buttons.map(([, button]) => button), cover);
 }
 
 function hint({ name, subject }) {

@@ -71,7 +71,7 @@ function viewControls(state, parameters) {
 function rowFilter(state) {
   const input = h("input.row-filter", { type: "search", placeholder: "Filter by name   /", ariaLabel: "Filter the rows" });
   input.oninput = () => state.setFilter({ text: input.value.toLowerCase().trim() });
-  input.onkeydown = (event) => ["Enter", "Escape", "ArrowDown"].includes(event.key) && input.blur();
+  input.addEventListener("keydown", (event) => ["Enter", "Escape", "ArrowDown"].includes(event.key) && input.blur());
   return input;
 }
 
