@@ -25,16 +25,24 @@ def _limits(context: click.Context, parameter: click.Parameter, values: tuple[st
 @click.option("--split", default="test", show_default=True)
 @click.option(
     "--task",
-    type=click.Choice(TASKS, case_sensitive=False),
+    type=click.Choice([*TASKS, "detection"], case_sensitive=False),
     default="predcls",
     show_default=True,
-    help="The first three follow the VRD protocol, the others Motifs.",
+    help="The first three follow the VRD protocol, the next three Motifs; detection gives mAP.",
 )
 @click.option("--model", help="A model's name or folder, or counts, or prior. [default: the store's default]")
 @click.option("--predictions", type=_FILE, help="Score this JSON Lines or .mat file, and run no model.")
 @click.option("--stored", is_flag=True, help="Score the predictions in the store, and run no model.")
 @click.option("--boxes", type=_FILE, help="Run the model on these detections: JSON Lines, COCO or .mat.")
-@click.option("--classifier", help="For sgcls. [default: the latest trained on the dataset]")
+@click.option("--detector", help="Run the model on this detector's boxes; see `sgp ingest --help`.")
+@click.option(
+    "--profile", metavar="NAME|FILE", help="Use this profile's detector, tiling and relation model."
+)
+@click.option("--classes", metavar="A,B,…", help="What a zero-shot detector looks for.")
+@click.option(
+    "--classifier",
+    help="For sgcls: a classifier or a dense detector. [default: the dataset's latest classifier]",
+)
 @click.option(
     "--vocabulary",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -63,6 +71,10 @@ def command(k: int, at: list[int], per_predicate: bool, output_format: str, **op
     from sgplatform.evaluation.metrics import Protocol
     from sgplatform.evaluation.splits import evaluate
 
+    options["classes"] = options["classes"].split(",") if options["classes"] else ()
+    if options["task"] == "detection":
+        _score_detector(output_format, options)
+        return
     if options["task"] in MOTIFS_TASKS and k > 1:
         at, k = [*(at or Protocol(options["task"]).at), k], 1
     result = evaluate(current_store(), at=at, k=k, progress=sys.stderr.isatty(), **options)
@@ -82,6 +94,22 @@ def command(k: int, at: list[int], per_predicate: bool, output_format: str, **op
         for row in rows
     )
     print_rows(rounded, output_format)
+
+
+def _score_detector(output_format: str, options: dict[str, Any]) -> None:
+    from sgplatform.evaluation.detecting import evaluate_detector
+
+    del options["task"]
+    for name in ("model", "predictions", "stored", "boxes", "classifier", "vocabulary"):
+        if options.pop(name):
+            raise click.UsageError(
+                f"the task detection scores --detector or --profile, and takes no --{name}"
+            )
+    result = evaluate_detector(current_store(), progress=sys.stderr.isatty(), **options)
+    if output_format == "json":
+        print_json(result)
+    else:
+        print_rows([result], output_format)
 
 
 def _describe(result: "Evaluation") -> None:

@@ -1,3 +1,4 @@
+from .detecting import evaluate_detector as evaluate_detector
 from .listed import score_predictions as score_predictions
 from .metrics import Protocol as Protocol
 from .metrics import Recall as Recall

@@ -8,7 +8,9 @@ import numpy as np
 
 from sgplatform.evaluation.metrics import Protocol, Recall, Tally
 from sgplatform.evaluation.ranking import ScoredPairs
+from sgplatform.evaluation.tasks import DETECTION_TASKS
 from sgplatform.models.relations.base import PairScores, RelationModel
+from sgplatform.models.relations.selection import evidence
 from sgplatform.priors.statistics import Statistics
 from sgplatform.progress import progress_bar
 from sgplatform.scene import Relations, SceneGraph
@@ -23,10 +25,19 @@ def given_pairs(truth: SceneGraph) -> Ints:
     return np.array(sorted(set(map(tuple, truth.relations.pairs.tolist()))), np.int64).reshape(-1, 2)
 
 
-def as_prediction(task: str, scene: SceneGraph, scores: PairScores, predicates: Sequence[str]) -> ScoredPairs:
+def as_prediction(
+    task: str,
+    scene: SceneGraph,
+    scores: PairScores,
+    predicates: Sequence[str],
+    calibration: Sequence[float] = (),
+) -> ScoredPairs:
     """Rank by Pr(subject) Pr(object) salience Pr(predicate); by the last alone where the pairs are given."""
     ranked_by = scores.probabilities
-    if task != "predicate":
+    if calibration and len(scores.pairs):
+        others = evidence(scene, scores, ranked_by.argmax(axis=1))[:, 1 : len(calibration)] @ calibration[1:]
+        ranked_by = ranked_by ** calibration[0] * np.exp(others)[:, None]
+    elif task != "predicate":
         ranked_by = ranked_by * (scores.salience * scene.objects.scores[scores.pairs].prod(axis=1))[:, None]
     return ScoredPairs(scene.objects, scores.pairs, predicates, ranked_by)
 
@@ -35,7 +46,16 @@ def predict(model: RelationModel, task: str, scenes: Sequence[SceneGraph]) -> li
     """The model's answers on the objects of `scenes`. It is never shown their relations."""
     pairs = [given_pairs(scene) for scene in scenes] if task == "predicate" else None
     answers = model.score([replace(scene, relations=Relations()) for scene in scenes], pairs)
-    return [as_prediction(task, *both, model.predicates) for both in zip(scenes, answers, strict=True)]
+    return [
+        as_prediction(task, scene, answer, model.predicates, _calibration_for(model, task, scene))
+        for scene, answer in zip(scenes, answers, strict=True)
+    ]
+
+
+def _calibration_for(model: RelationModel, task: str, scene: SceneGraph) -> Sequence[float]:
+    """On the boxes of the very detector that a model was calibrated for, its calibrated scores rank."""
+    fits = task in DETECTION_TASKS and model.is_calibrated_for(scene.objects.sources)
+    return model.card.calibration if fits else ()
 
 
 def score_pairs(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,9 +15,11 @@ from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import Statistics
 from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
+from sgplatform.synonyms import canonical
 from sgplatform.training.registry import find_model, load_model
 
 if TYPE_CHECKING:
+    from sgplatform.models.detectors.dense_naming import BoxNamer
     from sgplatform.models.objects import ObjectClassifier
     from sgplatform.store import Store
 
@@ -34,8 +37,8 @@ def relation_model(
 
 def object_classifier(
     store: "Store", name: str | Path | None, dataset: str, device: str | None
-) -> "ObjectClassifier":
-    """The named one, or else the latest that was trained on this dataset."""
+) -> "ObjectClassifier | BoxNamer":
+    """The named classifier or dense detector, or else the latest that was trained on this dataset."""
     from sgplatform.models.device import pick_device
     from sgplatform.models.objects import KIND, ObjectClassifier
 
@@ -49,22 +52,36 @@ def object_classifier(
         latest = max(fitting, key=lambda each: (each.created, each.version))
         name = f"{latest.name}:{latest.version}"
     found = find_model(store, name, kind=KIND)
+    if read_card(found.folder).architecture == "dense":
+        from sgplatform.models.detectors.dense_naming import BoxNamer
+
+        return BoxNamer(found.folder, found.name, pick_device(device))
     classifier = ObjectClassifier.of(Trained.read(found.folder), found.name)
     classifier.version = found.version
     return classifier.to(pick_device(device))
 
 
-def detect(truths: Sequence[SceneGraph], device: str | None, *, progress: bool) -> list[SceneGraph]:
-    if without := [truth.image.name for truth in truths if not truth.image.paths]:
-        raise InputError(
-            f"this task needs detections, and {len(without):,} images, such as {without[0]}, have no file to "
-            "detect in; import the dataset with --images, or give --boxes"
-        )
-    from sgplatform.models.detectors.cached import CachedDetector
-    from sgplatform.models.detectors.settings import DetectorSettings
+def split_scenes(store: "Store", dataset: str, split: str) -> list[SceneGraph]:
+    if scenes := list(store.scenes(dataset, split)):
+        return scenes
+    splits = ", ".join(row["split"] or "(no split)" for row in store.stats(dataset))
+    raise InputError(f"dataset {dataset} has no split {split}; it has: {splits}")
 
-    detector, least = CachedDetector(device=device), DetectorSettings().min_score
-    return each(lambda truth: detector.detections(truth, least), truths, "Detecting", progress=progress)
+
+def in_words_of(
+    truths: Sequence[SceneGraph], answers: Sequence[SceneGraph], rename: Mapping[str, str] | None = None
+) -> list[SceneGraph]:
+    """A label that the truths never use becomes their word for it, as a `couch` becomes a `sofa`."""
+    used, rename = {label for truth in truths for label in truth.objects.labels}, rename or {}
+
+    def word(label: str) -> str:
+        return (
+            next((its for its in (label, rename.get(label), canonical(label)) if its in used), None) or label
+        )
+
+    return [
+        replace(its, objects=its.objects.replace(labels=map(word, its.objects.labels))) for its in answers
+    ]
 
 
 def each(
@@ -78,14 +95,14 @@ def each(
     return answers
 
 
-def seen_by(store: "Store", versions: Iterable[str]) -> dict[str, Seen]:
-    """What the makers of finished predictions learned from, as far as they are models that we know."""
+def seen_by(store: "Store | None", versions: Iterable[str], named: object = None) -> dict[str, Seen]:
+    """What these versions, and a model `named` by the user, learned from, as far as we know them."""
     seen: dict[str, Seen] = {}
-    for version in versions:
+    known: list[str | Path] = [version.partition("/")[0] for version in versions if "@" in version]
+    for model in [*known, named] if named and isinstance(named, str | Path) else known:
         with suppress(NotFoundError):
-            if "@" in version:
-                for component, images in read_card(find_model(store, version).folder).learned_from.items():
-                    seen[component] = seen.get(component, Seen()) | images
+            for component, images in read_card(find_model(store, model).folder).learned_from.items():
+                seen[component] = seen.get(component, Seen()) | images
     return seen
 
 

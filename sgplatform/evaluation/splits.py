@@ -20,6 +20,8 @@ from sgplatform.scene import SceneGraph
 from sgplatform.scene.layers import human_layer, predicted_layer
 
 if TYPE_CHECKING:
+    from sgplatform.ingest.profile import ProfileLike
+    from sgplatform.models.detectors.loading import DetectorLike
     from sgplatform.store import Store
 
 
@@ -65,6 +67,9 @@ def evaluate(
     predictions: str | Path | None = None,
     stored: bool = False,
     boxes: str | Path | None = None,
+    detector: "DetectorLike" = None,
+    profile: "ProfileLike" = None,
+    classes: Sequence[str] = (),
     classifier: str | Path | None = None,
     vocabulary: str | Path | None = None,
     at: Sequence[int] = (),
@@ -76,36 +81,60 @@ def evaluate(
     """Score `model` (by default the store's), a file of `predictions`, or the `stored` ones, and record it.
 
     `at` is each K of R@K, and `k` the predicates that a pair may have in a VRD task. In the detection tasks a
-    model runs on the file of `boxes`, else on the stored detections, else on the default detector's. In
-    `sgcls`, `classifier` names the boxes. `vocabulary` is the folder with the names for a `.mat` file.
+    model runs on the file of `boxes`, or on what `detector` or `profile` finds, else on the stored
+    detections, else on the default detector's. In `sgcls`, `classifier` names the boxes. `vocabulary` is the
+    folder with the names for a `.mat` file.
     """
     protocol = Protocol(task.casefold(), tuple(at), k)
     task, runs_model = protocol.task, not (predictions or stored)
     if (model is not None) + bool(predictions) + stored > 1:
         raise InputError("score one of a model, a file of predictions and the stored predictions")
-    if boxes and not (runs_model and task in DETECTION_TASKS):
-        raise InputError(f"boxes are for running a model on one of the tasks {', '.join(DETECTION_TASKS)}")
+    detects = bool(detector or profile or classes)
+    if (boxes or detects) and not (runs_model and task in DETECTION_TASKS):
+        raise InputError(
+            f"boxes are for running a model on one of the tasks {', '.join(DETECTION_TASKS)}, "
+            "and so are a detector and a profile"
+        )
+    if boxes and detects:
+        raise InputError("give either a file of boxes, or a detector or profile")
     if classifier and not (runs_model and task == "sgcls"):
         raise InputError("a classifier is for running a model on the task sgcls")
-    given = {"predictions": predictions, "stored": stored, "boxes": boxes, "classifier": classifier}
+    given: dict[str, Any] = {
+        "predictions": predictions,
+        "stored": stored,
+        "boxes": boxes,
+        "classifier": classifier,
+    }
+    given |= {"detector": detector, "profile": profile, "classes": ",".join(classes)}
     settings = {name: str(value) for name, value in given.items() if value}
 
     with store.catalog.run("eval", {"dataset": dataset, "split": split, **vars(protocol), **settings}) as run:
         truths, answers, statistics = _read_split(store, dataset, split, predictions or boxes, vocabulary)
         unanswered = sum(not scene.predicted_by for scene in answers)
         if runs_model:
+            if profile and model is None:
+                from sgplatform.ingest.profile import load_profile
+
+                model = load_profile(profile).relations.model or None
             scorer = sources.relation_model(store, model, statistics, device)
-            version, seen, namer = scorer.version, scorer.seen_by_score(), None
+            version, seen, namer, finder = scorer.version, scorer.seen_by_score(), None, None
             if task == "sgcls":
                 namer = sources.object_classifier(store, classifier, truths[0].dataset, device)
                 seen |= namer.card.learned_from
+            elif task not in DETECTION_TASKS:
+                answers = truths
+            elif detects or (unanswered and not boxes):
+                from sgplatform.evaluation.detecting import SplitDetector
+
+                finder = SplitDetector(store, profile, detector, classes, device)
+                seen |= finder.seen | scorer.seen_by_score([finder.version])
+            else:
+                seen |= sources.seen_by(store, _finders(answers)) | scorer.seen_by_score(_finders(answers))
             trained_on = sources.count_seen(version, seen, truths, allow=allow_seen)
             if namer:
                 answers = sources.each(namer.classify, truths, "Classifying", progress=progress)
-            elif task not in DETECTION_TASKS:
-                answers = truths
-            elif unanswered and not boxes:
-                answers = sources.detect(truths, device, progress=progress)
+            elif finder:
+                answers = finder(truths, progress=progress)
             statistics = statistics or getattr(scorer, "statistics", {})
             recall = score_model(scorer, truths, protocol, statistics, answers, progress=progress)
         else:
@@ -113,7 +142,8 @@ def evaluate(
                 raise InputError(f"the {split} split of {dataset} has no stored predictions; run sgp ingest")
             makers = sorted({source for scene in answers for source in scene.relations.sources})
             version = "+".join(makers) or Path(predictions or "stored").name
-            trained_on = sources.count_seen(version, sources.seen_by(store, makers), truths, allow=allow_seen)
+            seen = sources.seen_by(store, [*makers, *_finders(answers)])
+            trained_on = sources.count_seen(version, seen, truths, allow=allow_seen)
             recall = score_predictions(answers, truths, protocol, statistics)
 
         objects = truths if task in ("predicate", "predcls") else answers
@@ -122,7 +152,7 @@ def evaluate(
             split=truths[0].split or split,
             protocol=protocol,
             model=version,
-            boxes="+".join(sorted({source for scene in objects for source in scene.objects.sources})),
+            boxes="+".join(_finders(objects)),
             recall=recall,
             baseline=_baseline(truths, objects, protocol, statistics),
             unanswered=unanswered if boxes or not runs_model else 0,
@@ -133,19 +163,23 @@ def evaluate(
     return result
 
 
+def _finders(scenes: Sequence[SceneGraph]) -> list[str]:
+    return sorted({source for scene in scenes for source in scene.objects.sources})
+
+
 def _read_split(
     store: "Store", dataset: str, split: str, file: str | Path | None, vocabulary: str | Path | None
 ) -> tuple[list[SceneGraph], list[SceneGraph], Statistics]:
     """The scenes with a relation to find, the file's or else the stored predictions, and the statistics."""
-    scenes = list(store.scenes(dataset, split))
-    if not scenes:
-        splits = ", ".join(row["split"] or "(no split)" for row in store.stats(dataset))
-        raise InputError(f"dataset {dataset} has no split {split}; it has: {splits}")
+    scenes = sources.split_scenes(store, dataset, split)
     truths = list(map(human_layer, scenes))
     wanted = [row for row, truth in enumerate(truths) if len(truth.relations)]
     if not wanted:
         raise InputError(f"the {split} split of {dataset} has no human relations to score against")
-    answers = read_predictions(file, truths, vocabulary) if file else list(map(predicted_layer, scenes))
+    if file:
+        answers = read_predictions(file, truths, vocabulary)
+    else:
+        answers = sources.in_words_of(truths, list(map(predicted_layer, scenes)))
     return (
         [truths[row] for row in wanted],
         [answers[row] for row in wanted],

@@ -32,8 +32,10 @@ BINS = 10
 
 @dataclass(frozen=True)
 class CalibrationSettings:
-    min_box_score: float = 0.7
-    """For the default detector, which runs on the images that have no stored predictions."""
+    profile: str = "photo"
+    """Its detector runs on the images that have no stored predictions."""
+    min_box_score: float = 0.0
+    """Above the profile's own threshold."""
 
 
 def run(job: Job) -> Trained:
@@ -46,7 +48,7 @@ def run(job: Job) -> Trained:
     def detected(scenes: Sequence[SceneGraph]) -> list[tuple[SceneGraph, SceneGraph]]:
         found = []
         with progress_bar("Detecting", len(scenes), "images", show=job.progress) as advance:
-            for both in with_detections(scenes, settings.min_box_score, str(job.device)):
+            for both in with_detections(scenes, settings.min_box_score, str(job.device), settings.profile):
                 found.append(both)
                 advance(1)
         return found
@@ -59,40 +61,42 @@ def run(job: Job) -> Trained:
         {"calibration error": round(calibration_error(*outcomes(model, validation)), 3)} if validation else {}
     )
     seen = Seen.of((truth for truth, _ in training + validation), pixels=True)
+    data = {"detector": "+".join(sorted({its for _, found in training for its in found.objects.sources}))}
     learned_from = card.learned_from | {"calibration": seen}
     return replace(
         job.parent,
-        card=replace(model.card, data={}, metrics=card.metrics | metrics, learned_from=learned_from),
+        card=replace(model.card, data=data, metrics=card.metrics | metrics, learned_from=learned_from),
     )
 
 
 def with_detections(
-    scenes: Sequence[SceneGraph], min_score: float, device: str | None = None
+    scenes: Sequence[SceneGraph], min_score: float = 0, device: str | None = None, profile: str | None = None
 ) -> Iterator[tuple[SceneGraph, SceneGraph]]:
-    """Each scene's human labels, with the stored predictions or else the default detector's boxes."""
+    """Each scene's human labels, with the stored predictions or else the boxes of the profile's detector."""
     detector = None
     for scene in scenes:
         truth, found = human_layer(scene), predicted_layer(scene)
-        if not len(truth.relations):
+        if not len(truth.relations) or truth.partly_labelled:
             continue
         if len(found.objects) or scene.predicted_by:
             yield truth, found
         elif scene.image.uri:
+            from sgplatform.ingest.pipeline import detector_of
             from sgplatform.models.detectors.cached import CachedDetector
 
-            detector = detector or CachedDetector(device=device)
+            detector = detector or CachedDetector(detector_of(profile, device))
             yield truth, detector.detections(truth, min_score)
 
 
 def _fitted(model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]]) -> list[float]:
     """Logistic regression on the relations that selection would let through at any threshold."""
-    logs, right = [np.empty((0, 3))], [np.empty(0, bool)]
+    logs, right = [np.empty((0, 5))], [np.empty(0, bool)]
     for truth, detections in scenes:
         found = accepted(detections)
         (answer,) = model.score([found])
         if len(answer.pairs):
             named = answer.probabilities.argmax(axis=1)
-            each = evidence(found.objects, answer, named)
+            each = evidence(found, answer, named)
             rows = uncluttered(
                 found.objects, answer.pairs, named, calibrated(each, ()), Selection(min_score=0)
             )
@@ -105,15 +109,15 @@ def _fitted(model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]
             f"calibration needs {LEAST_OF_EACH_OUTCOME} right and as many wrong relations; "
             f"these scenes give {(signs > 0).sum()} and {(signs < 0).sum()}"
         )
-    inputs = np.column_stack([np.concatenate(logs), np.ones(len(signs))]) * signs[:, None]
-    neutral = np.array([1.0, 1.0, 1.0, 0.0])
+    inputs = np.concatenate(logs) * signs[:, None]
+    neutral = np.array([1.0, 1.0, 1.0, 0.0, 0.0])
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         margins, drift = inputs @ weights, weights - neutral
         return drift @ drift / 2 - log_expit(margins).sum(), drift - expit(-margins) @ inputs
 
     # A steeper weight on box scores would suit this detector alone, and silence a more modest one.
-    bounds = [(0, None), (0, None), (0, 2), (None, None)]
+    bounds = [(0, None), (0, None), (0, 2), (None, None), (None, None)]
     return minimize(loss, neutral, jac=True, bounds=bounds).x.round(4).tolist()
 
 

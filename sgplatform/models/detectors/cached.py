@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from sgplatform.models.detectors.base import Detector
 from sgplatform.models.detectors.loading import load_detector
-from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.settings import DETR, DetectorSettings
 from sgplatform.models.vector_cache import VectorCache, Vectors
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.scene.layers import without_rows
 
-LEAST_SCORE = 0.1
+LEAST_SCORE = 0.05
+_LEAST_SCORE_FOR_FEATURES = 0.5
 
 
 def box_keys(scene: SceneGraph) -> list[str]:
@@ -21,14 +23,21 @@ def box_keys(scene: SceneGraph) -> list[str]:
 
 
 class CachedDetector:
+    """Of a loaded detector, or of settings, whose threshold it lowers. By default, of plain DETR."""
+
     def __init__(
-        self, settings: DetectorSettings | None = None, device: str | torch.device | None = None
+        self, detector: Detector | DetectorSettings | None = None, device: str | torch.device | None = None
     ) -> None:
-        settings = replace(settings or DetectorSettings(), min_score=LEAST_SCORE)
-        self.detector = load_detector(settings, device)
+        if not isinstance(detector, Detector):
+            detector = load_detector(
+                replace(detector or DetectorSettings(DETR), min_score=LEAST_SCORE), device
+            )
+        self.detector, settings = detector, detector.settings
         size = f"{settings.short_side} {settings.long_side} {settings.precision}"
-        self._features = VectorCache("features", f"{self.detector.feature_version} {size}")
-        self._detections = VectorCache("detections", f"{self.detector.version} {size}")
+        size += str(getattr(detector, "tiling", ""))
+        self._features = VectorCache("features", f"{detector.feature_version} {size}")
+        choice = f"{settings.min_score} {settings.classes} {settings.rename}"
+        self._detections = VectorCache("detections", f"{detector.version} {size} {choice}")
 
     def features(self, scene: SceneGraph) -> Vectors:
         """(N, D), for the scene's own boxes."""
@@ -41,7 +50,7 @@ class CachedDetector:
             len(keys), self.detector.feature_size
         )
 
-    def detections(self, scene: SceneGraph, min_score: float = LEAST_SCORE) -> SceneGraph:
+    def detections(self, scene: SceneGraph, min_score: float = 0) -> SceneGraph:
         """The scene's image with the detector's objects alone."""
         key = str(scene.image.digest)
         if not (kept := self._detections.get_bytes([key])):
@@ -54,8 +63,9 @@ class CachedDetector:
     def _run(self, scene: SceneGraph) -> None:
         """One backbone pass serves both the scene's boxes and the detected ones."""
         (result,) = self.detector.detect([self.detector.read(scene.image, scene.objects)])
-        both = SceneGraph(scene.image, result.objects)
-        self._features.put(dict(zip(box_keys(both), result.features, strict=True)))
         found = result.objects[len(scene.objects) :]
+        count = len(scene.objects) + int((found.scores >= _LEAST_SCORE_FOR_FEATURES).sum())
+        keys = box_keys(SceneGraph(scene.image, result.objects[:count]))
+        self._features.put(dict(zip(keys, result.features[:count], strict=True)))
         columns = json.dumps([found.boxes.tolist(), found.labels, found.scores.tolist()])
         self._detections.put_bytes({str(scene.image.digest): columns.encode()})

@@ -42,7 +42,7 @@ class DetrNetwork:
         self._std = torch.tensor(_IMAGENET_STD, device=device) * 255
 
     def encode(self, pixels: Tensor) -> list[Tensor]:
-        """Bytes (B, H, W, 3) give the backbone's maps of strides 4, 8 and 16, then the encoder's map."""
+        """Bytes (B, H, W, 3) give the backbone's maps of strides 4, 8, 16 and 32, then the encoder's."""
         normalised = pixels.float().sub_(self._mean).div_(self._std).to(self._dtype)
         *levels, top = self._backbone(normalised.permute(0, 3, 1, 2))
         tokens = self._linear("input_projection", top.flatten(2).transpose(1, 2)).float()
@@ -50,7 +50,7 @@ class DetrNetwork:
         for index in range(self._config["encoder_layers"]):
             layer, placed = f"encoder.layers.{index}", tokens + places
             tokens = self._feed(layer, self._attend(f"{layer}.self_attn", tokens, placed, placed, tokens))
-        return [*levels, tokens.transpose(1, 2).unflatten(2, top.shape[2:])]
+        return [*levels, top, tokens.transpose(1, 2).unflatten(2, top.shape[2:])]
 
     def decode(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
         """Class logits (B, Q, C + 1), and boxes (B, Q, 4) as corners in fractions of the picture."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -58,6 +58,10 @@ class RelationModel(ABC):
         """As `score`, for a caller that has just run the detector. A pixel branch need not run it again."""
         return self.score(scenes, pairs)
 
-    def seen_by_score(self) -> dict[str, Seen]:
-        """The components that `score` depends on. The calibration only touches the scores that are stored."""
-        return {name: seen for name, seen in self.card.learned_from.items() if name != "calibration"}
+    def is_calibrated_for(self, sources: Iterable[str]) -> bool:
+        return set(sources) == {self.card.data.get("detector")}
+
+    def seen_by_score(self, sources: Iterable[str] = ()) -> dict[str, Seen]:
+        """The components that a ranking of boxes from these sources depends on."""
+        unused = "" if self.is_calibrated_for(sources) else "calibration"
+        return {name: seen for name, seen in self.card.learned_from.items() if name != unused}

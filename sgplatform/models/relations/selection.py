@@ -49,7 +49,7 @@ def relate(
         model.score(shown, pairs) if features is None else model.score_with_features(shown, pairs, features)
     )
     return [
-        replace(scene, relations=chosen_relations(model, each.objects, answer, selection or Selection()))
+        replace(scene, relations=chosen_relations(model, each, answer, selection or Selection()))
         for scene, each, answer in zip(scenes, shown, answers, strict=True)
     ]
 
@@ -67,13 +67,13 @@ def accepted(scene: SceneGraph) -> SceneGraph:
 
 
 def chosen_relations(
-    model: RelationModel, objects: Objects, answer: PairScores, selection: Selection
+    model: RelationModel, scene: SceneGraph, answer: PairScores, selection: Selection
 ) -> Relations:
     if not len(answer.pairs):
         return Relations()
     named = answer.probabilities.argmax(axis=1)
-    scores = calibrated(evidence(objects, answer, named), model.card.calibration)
-    rows = uncluttered(objects, answer.pairs, named, scores, selection)
+    scores = calibrated(evidence(scene, answer, named), model.card.calibration)
+    rows = uncluttered(scene.objects, answer.pairs, named, scores, selection)
     # Annotators write `on` more often than `ride`, so the likeliest predicate alone would find no riders.
     chances = answer.probabilities[rows]
     telling = chances * (chances >= np.maximum(TELLING_CHANCE, TELLING_LIFT * model.shares))
@@ -82,25 +82,28 @@ def chosen_relations(
     named = np.concatenate([named[rows], telling.argmax(axis=1)[has_second]])
     rows = np.concatenate([rows, rows[has_second]])
     kept = PairScores(answer.pairs[rows], answer.probabilities[rows], answer.salience[rows])
-    scores = calibrated(evidence(objects, kept, named), model.card.calibration)
+    scores = calibrated(evidence(scene, kept, named), model.card.calibration)
     predicates = [model.predicates[column] for column in named]
     order = np.argsort(-scores, kind="stable")
     relations = Relations(kept.pairs, predicates, scores, model.version, kept.salience)
     return relations[order[scores[order] >= selection.min_score]]
 
 
-def evidence(objects: Objects, answer: PairScores, named: Ints) -> Floats:
-    """(P, 3): the logs of the named predicate's probability, the salience, and the two boxes' scores."""
+def evidence(scene: SceneGraph, answer: PairScores, named: Ints) -> Floats:
+    """(P, 5): the logs of the named predicate's probability, the salience and the two boxes' scores; a
+    constant; and the log of the boxes' shares of the picture, since nobody mentions what is far away."""
     predicate = answer.probabilities[np.arange(len(named)), named]
-    chances = predicate, answer.salience, objects.scores[answer.pairs].prod(axis=1)
-    return np.log(np.stack(chances, axis=1).clip(min=1e-9))
+    shares = geometry.area(scene.objects.boxes) / (scene.image.width * scene.image.height)
+    scores, sizes = (each[answer.pairs].prod(axis=1) for each in (scene.objects.scores, shares))
+    columns = predicate, answer.salience, scores, np.full(len(named), np.e), sizes
+    return np.log(np.stack(columns, axis=1).clip(min=1e-12))
 
 
 def calibrated(logs: Floats, calibration: Sequence[float]) -> Floats:
-    """A logistic function of the evidence, its bias last. Uncalibrated, the product of the chances."""
+    """A logistic function of as much evidence as has weights. Uncalibrated, the product of the chances."""
     if not calibration:
-        return np.exp(logs.sum(axis=1)).clip(max=1)
-    return np.exp(-np.logaddexp(0, -(logs @ calibration[:-1] + calibration[-1])))
+        return np.exp(logs[:, :3].sum(axis=1)).clip(max=1)
+    return np.exp(-np.logaddexp(0, -logs[:, : len(calibration)] @ calibration))
 
 
 def uncluttered(objects: Objects, pairs: Ints, named: Ints, scores: Floats, selection: Selection) -> Ints:

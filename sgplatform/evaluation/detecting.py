@@ -1,0 +1,78 @@
+"""Runs a detector on a split's images, for the tasks that need boxes and for its own average precision."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from sgplatform.errors import InputError
+from sgplatform.evaluation import sources
+from sgplatform.evaluation.average_precision import mean_average_precision
+from sgplatform.ingest.pipeline import detector_of
+from sgplatform.ingest.profile import ProfileLike, load_profile
+from sgplatform.models.detectors.cached import LEAST_SCORE, CachedDetector
+from sgplatform.models.detectors.loading import DetectorLike
+from sgplatform.scene import SceneGraph
+from sgplatform.scene.layers import human_layer
+
+if TYPE_CHECKING:
+    from sgplatform.store import Store
+
+MOST_BOXES = 300
+
+
+class SplitDetector:
+    """A profile's detector, or another in its place. Recall is read off a ranking, so it keeps weak boxes."""
+
+    def __init__(
+        self,
+        store: "Store | None",
+        profile: ProfileLike = None,
+        detector: DetectorLike = None,
+        classes: Sequence[str] = (),
+        device: str | None = None,
+    ) -> None:
+        profile = load_profile(profile)
+        self._rename: Mapping[str, str] = profile.detector.rename
+        settings = replace(profile.detector, min_score=LEAST_SCORE, rename={})
+        profile = replace(profile, detector=replace(settings, model="") if detector else settings)
+        self._cached = CachedDetector(detector_of(profile, device, store, detector, classes))
+        self.version = self._cached.detector.version
+        self.seen = sources.seen_by(store, [self.version], named=detector or settings.model)
+
+    def __call__(self, truths: Sequence[SceneGraph], *, progress: bool = False) -> list[SceneGraph]:
+        if without := [truth.image.name for truth in truths if not truth.image.paths]:
+            raise InputError(
+                f"this task needs detections, and {len(without):,} images, such as {without[0]}, "
+                "have no file to detect in; import the dataset with --images, or give --boxes"
+            )
+        found = sources.each(self._cached.detections, truths, "Detecting", progress=progress)
+        best = [replace(scene, objects=scene.objects[:MOST_BOXES]) for scene in found]
+        return sources.in_words_of(truths, best, self._rename)
+
+
+def evaluate_detector(
+    store: "Store",
+    dataset: str,
+    split: str = "test",
+    *,
+    detector: DetectorLike = None,
+    profile: ProfileLike = None,
+    classes: Sequence[str] = (),
+    allow_seen: bool = False,
+    device: str | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """COCO's average precision against a split's human boxes, in percent. The run is recorded."""
+    with store.catalog.run("eval", {"dataset": dataset, "split": split, "task": "detection"}) as run:
+        scenes = map(human_layer, sources.split_scenes(store, dataset, split))
+        truths = [scene for scene in scenes if len(scene.objects) and not scene.partly_labelled]
+        if not truths:
+            raise InputError(f"the {split} split of {dataset} has no human boxes to score against")
+        finder = SplitDetector(store, profile, detector, classes, device)
+        trained_on = sources.count_seen(finder.version, finder.seen, truths, allow=allow_seen)
+        figures = mean_average_precision(truths, finder(truths, progress=progress))
+        about = {"model": finder.version, "dataset": truths[0].dataset, "split": truths[0].split}
+        result = about | {"task": "detection", **figures, "images": len(truths), "trained_on": trained_on}
+        run.model = finder.version
+        run.results.update(result)
+    return result

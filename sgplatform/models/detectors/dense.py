@@ -1,0 +1,153 @@
+"""DETR with a trained head for more classes. One pass of the trunk serves both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sgplatform.errors import InputError, ModelError
+from sgplatform.models.detectors.base import Picture
+from sgplatform.models.detectors.dense_network import HINTS, DenseHead, DenseShape, Hints
+from sgplatform.models.detectors.detr import DetrDetector
+from sgplatform.models.detectors.settings import DETR, DetectorSettings
+from sgplatform.models.folder import Trained, digest_of
+from sgplatform.models.hub import loading
+from sgplatform.models.settings import settings_from
+from sgplatform.scene import Objects, geometry
+from sgplatform.scene.geometry import Floats, Ints
+from sgplatform.synonyms import SAME, canonical
+
+_SAME_BOX_IOU, _VOTING_IOU = 0.5, 0.6
+LEAST_CHANCE = 0.02
+
+
+@dataclass(frozen=True)
+class DenseSettings(DenseShape):
+    """The `[network]` table of a recipe. Training fills in `min_score`, `lift` and `features`."""
+
+    trunk: str = DETR
+    short_side: int = 672
+    long_side: int = 1120
+    proposals: int = 96
+    views: Sequence[int] = (672, 576)
+    """The short side of each copy of a picture that training sees. Each copy is turned another way."""
+    overhead: bool = False
+    """Seen from above, so copies are also rotated, and not only mirrored."""
+    turned: float = 0.0
+    """The share of training steps whose cached maps are turned once more."""
+    labelled: float = 0.7
+    """The chance that an object which is there has a box in the training data."""
+    min_score: float = 0.7
+    lift: float = 0.0
+    """Added to the logit of each score, so that one threshold suits both DETR's classes and the head's."""
+    features: str = ""
+
+    def __post_init__(self) -> None:
+        sides = self.views if isinstance(self.views, list | tuple) else ()
+        if not (sides and all(isinstance(side, int) and side >= 64 for side in sides)):
+            raise InputError("views must be a list of sides of 64 or more, as in [672, 576]")
+        if (
+            not 0 < self.labelled <= 1
+            or self.dropout >= 1
+            or min(self.width, self.hidden, self.proposals) < 1
+        ):
+            raise InputError(
+                "labelled must be above 0 and at most 1, dropout below 1, "
+                "and width, hidden and proposals 1 or more"
+            )
+
+
+class DenseDetector(DetrDetector):
+    def __init__(self, settings: DetectorSettings, device: torch.device, folder: Path, name: str) -> None:
+        trained = Trained.read(folder)
+        self.card, self.own = trained.card, settings_from(DenseSettings, trained.card.settings, name)
+        super().__init__(replace(settings, model=self.own.trunk), device)
+        if self.feature_version != self.own.features:
+            raise ModelError(f"{name} was trained on other weights of {self.own.trunk}; train it again")
+        self.settings = replace(self.settings, model=settings.model)
+        self.version = f"{name}@{digest_of(folder, self.card)}"
+        self._classes = np.array(self.card.vocabulary["labels"])
+        with loading(folder), torch.random.fork_rng(devices=[]):
+            self._head = DenseHead(self.own, len(self._classes)).eval()
+            self._head.load_state_dict(trained.weights)
+        self._head.to(device).requires_grad_(False)
+        coco = self.labels if self.own.keep_coco else []
+        self._added = added_classes(self._classes.tolist(), coco)
+        self.labels = [*coco, *self._classes[self._added].tolist()]
+
+    def _find(self, pictures: Sequence[Picture], maps: Sequence[Tensor]) -> list[Objects]:
+        slots = self.slots(maps) if self.own.keep_coco else None
+        with self._mixed():
+            pyramid = self._head.pyramid(self._head.reduction(maps[1:]), self.dtype)
+            boxes, chances = self._head.find(pyramid, hints_of(slots, pyramid.extent), self.own.proposals)
+        answers = torch.cat([boxes / pyramid.extent, chances[..., self._added]], dim=-1).cpu().numpy()
+        found = list(map(self._added_objects, pictures, answers))
+        if slots is None:
+            return found
+        return list(map(joined, map(self._objects_of, pictures, slots.cpu().numpy()), found))
+
+    def _added_objects(self, picture: Picture, answers: NDArray[np.float32]) -> Objects:
+        least = lifted(np.array(self.settings.min_score), -self.own.lift)
+        boxes, classes, chances = merged_boxes(answers[:, :4] * picture.extent, answers[:, 4:], float(least))
+        labels = self._classes[self._added][classes]
+        return self.best_objects(picture, boxes / picture.extent, labels, lifted(chances, self.own.lift))
+
+    @torch.no_grad()
+    def chances(self, picture: Picture) -> Floats:
+        """(N, C): the probability of each of the card's labels, for the picture's given boxes."""
+        maps = self.maps([picture])
+        slots = self.slots(maps) if self.own.keep_coco else None
+        fractions = torch.from_numpy(picture.given.boxes / picture.extent).float().to(self.device)
+        with self._mixed():
+            pyramid = self._head.pyramid(self._head.reduction(maps[1:]), self.dtype)
+            hints = hints_of(slots, pyramid.extent)
+            logits, _ = self._head.examine(pyramid, fractions[None] * pyramid.extent, hints)
+        return logits[0, :, :-1].softmax(dim=1).cpu().numpy().astype(float)
+
+    def _mixed(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+
+def added_classes(classes: Sequence[str], coco: Sequence[str]) -> list[int]:
+    """The head learns every class of its data, but those that DETR has are left to DETR."""
+    taken = {*coco, *(SAME.get(label, label) for label in coco)}
+    return [row for row, label in enumerate(classes) if label not in taken]
+
+
+def hints_of(slots: Tensor | None, extent: Tensor) -> Hints | None:
+    if slots is None:
+        return None
+    best = slots.take_along_dim(slots[..., 4].topk(min(HINTS, slots.shape[1])).indices[..., None], dim=1)
+    return Hints(best[..., :4] * extent, best[..., 5].long(), best[..., 4])
+
+
+def lifted(chances: Floats, lift: float) -> Floats:
+    odds = np.exp(lift)
+    return odds * chances / (odds * chances + 1 - chances)
+
+
+def merged_boxes(boxes: Floats, chances: NDArray[np.floating], least: float) -> tuple[Floats, Ints, Floats]:
+    """Boxes, classes and chances after non-maximum suppression. A kept box moves to the mean of its like."""
+    rows, classes = np.nonzero(~(chances < max(least, LEAST_CHANCE)))  # NaN stays, to be reported
+    order = np.argsort(-chances[rows, classes], kind="stable")
+    rows, classes = rows[order], classes[order]
+    scores, boxes = chances[rows, classes].astype(float), boxes[rows]
+    iou = geometry.iou(boxes[:, None], boxes[None]) * (classes[:, None] == classes[None])
+    kept, beaten = np.ones(len(rows), bool), np.triu(iou > _SAME_BOX_IOU, 1)
+    for row in np.flatnonzero(beaten.any(axis=1)):
+        if kept[row]:
+            kept &= ~beaten[row]
+    votes = ((iou >= _VOTING_IOU) | np.eye(len(rows), dtype=bool))[kept] * scores**2
+    return votes @ boxes / votes.sum(axis=1, keepdims=True), classes[kept], scores[kept]
+
+
+def joined(coco: Objects, added: Objects) -> Objects:
+    """Both, the best first. Where DETR sees a `dining table`, the head's `table` is the same thing."""
+    alike = np.array(added.labels, str)[:, None] == np.array(list(map(canonical, coco.labels)), str)
+    repeats = alike & (geometry.iou(added.boxes[:, None], coco.boxes[None]) > _SAME_BOX_IOU)
+    both = Objects.concatenate([coco, added[~repeats.any(axis=1)]])
+    return both[np.argsort(-both.scores, kind="stable")]

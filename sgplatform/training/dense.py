@@ -1,0 +1,196 @@
+"""The trainer of a dense head on DETR's frozen trunk. The trunk sees each view once, so a CPU will do."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+import torch
+from scipy.special import logit
+from torch import Tensor
+
+from sgplatform.errors import InputError
+from sgplatform.evaluation.average_precision import mean_average_precision
+from sgplatform.models.detectors.base import KIND
+from sgplatform.models.detectors.dense import DenseSettings, added_classes, hints_of, merged_boxes
+from sgplatform.models.detectors.dense_network import DenseHead
+from sgplatform.models.detectors.detr import DetrDetector
+from sgplatform.models.detectors.settings import STRIDE, DetectorSettings
+from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
+from sgplatform.models.settings import settings_from
+from sgplatform.priors.arrays import rows_of
+from sgplatform.progress import progress_bar
+from sgplatform.scene import ImageInfo, Objects, SceneGraph, geometry
+from sgplatform.scene.layers import SAME_THING_IOU, human_layer
+from sgplatform.training.dense_loss import Truth, view_loss
+from sgplatform.training.dense_views import FLIP, MIRROR, TRANSPOSE, View, ViewMaps, fit_reduction, views_of
+from sgplatform.training.job import Job
+
+ARCHITECTURE = "dense"
+Example = tuple[View, Truth]
+_USUAL_THRESHOLD, _LEAST_TO_CHOOSE_ON = 0.35, 20
+_LABELLED_IF_CORRECTED = 0.25
+"""People who correct a scene box few of its objects, so a missing box there says little."""
+
+
+def run(job: Job) -> Trained:
+    learner = Learner(job)
+    training = learner.examples(job.training, learner.settings.views)
+    validation = learner.examples(job.validation, [learner.settings.short_side])
+    with progress_bar("Preparing", len(training) + len(validation), "views", show=job.progress) as advance:
+        for view, _ in training + validation:
+            learner.maps(view)
+            advance(1)
+    curves = job.fit(learner.head, learner.loss, training, validation)
+    metrics, threshold = learner.assess(validation)
+    settings = replace(learner.settings, features=learner.trunk.feature_version)
+    if settings.keep_coco:
+        settings = replace(settings, lift=round(float(logit(settings.min_score) - logit(threshold)), 3))
+    else:
+        settings = replace(settings, min_score=round(threshold, 3))
+    seen = Seen.of(_with_pixels([*job.training, *job.validation]), pixels=True)
+    card = ModelCard(
+        kind=KIND,
+        architecture=ARCHITECTURE,
+        settings=asdict(settings),
+        vocabulary={"labels": learner.labels},
+        metrics=metrics,
+        curves=curves,
+        learned_from={KIND: seen | (job.parent.card.learned_from[KIND] if job.parent else Seen())},
+    )
+    return Trained(card, compact_weights(learner.head))
+
+
+class Learner:
+    def __init__(self, job: Job) -> None:
+        self.settings = settings_from(DenseSettings, job.recipe.network, f"[network] of {job.recipe.name}")
+        scenes = _with_pixels(job.training)
+        self.labels = sorted({label for scene in scenes for label in scene.objects.labels})
+        if not self.labels:
+            raise InputError("a detector needs labelled boxes on image files; import with --images")
+        self.trunk = DetrDetector(DetectorSettings(self.settings.trunk), job.device)
+        self._added = added_classes(self.labels, self.trunk.labels if self.settings.keep_coco else [])
+        if not self._added:
+            raise InputError(
+                "DETR has all of these classes already; to learn them anew, --set network.keep_coco=false"
+            )
+        self.head = DenseHead(self.settings, len(self.labels))
+        if job.parent:
+            self._inherit(job.parent)
+        else:
+            fit_reduction(self.head.reduction, self.trunk, scenes, self.settings)
+        self.maps = ViewMaps(self.trunk, self.head.to(job.device).reduction)
+        # The loop has no loss scaling, which float16 would need.
+        self._dtype = torch.float32 if self.trunk.dtype == torch.float32 else torch.bfloat16
+        self._usual_count = max(float(np.mean([len(scene.objects) for scene in scenes])), 1)
+
+    def examples(self, scenes: Sequence[SceneGraph], sides: Sequence[int]) -> list[Example]:
+        examples = []
+        for scene in _with_pixels(scenes):
+            labelled = self.settings.labelled * (_LABELLED_IF_CORRECTED if scene.partly_labelled else 1)
+            for view in views_of(scene.image, self.settings, sides):
+                true, rejected = (self._seen(view, its) for its in (scene.objects, scene.rejected_objects))
+                examples.append((view, Truth(*true, labelled, *rejected)))
+        return examples
+
+    def _seen(self, view: View, objects: Objects) -> tuple[Tensor, Tensor]:
+        classes, device = rows_of(objects.labels, self.labels), self.trunk.device
+        boxes, rows = view.placed(objects.boxes[classes >= 0])
+        return torch.tensor(boxes, device=device).float(), torch.tensor(
+            classes[classes >= 0][rows], device=device
+        )
+
+    def loss(self, batch: Sequence[Example]) -> Tensor:
+        losses = []
+        with self._mixed():
+            for view, truth in batch:
+                reduced, slots = self.maps(view)
+                if self.head.training and torch.rand(()) < self.settings.turned:
+                    turn = int(torch.randint(1, 8, ())) if self.settings.overhead else MIRROR
+                    reduced, slots, truth = _turned(reduced, slots, truth, turn)
+                pyramid = self.head.pyramid(reduced, self._dtype)
+                hints = hints_of(slots if self.settings.keep_coco else None, pyramid.extent)
+                losses.append(view_loss(self.head, pyramid, hints, truth, self.settings.proposals))
+        return torch.stack(losses).mean() / self._usual_count
+
+    @torch.no_grad()
+    def assess(self, examples: Sequence[Example]) -> tuple[dict[str, float], float]:
+        """The average precision of the head's own classes on these views, and a threshold for them."""
+        truths, answers, names = [], [], np.array(self.labels)
+        for view, truth in examples:
+            reduced, slots = self.maps(view)
+            with self._mixed():
+                pyramid = self.head.pyramid(reduced, self._dtype)
+                hints = hints_of(slots if self.settings.keep_coco else None, pyramid.extent)
+                boxes, chances = (
+                    its[0].cpu().numpy() for its in self.head.find(pyramid, hints, self.settings.proposals)
+                )
+            boxes, classes, scores = merged_boxes(boxes.astype(float), chances[:, self._added], 0)
+            rows, known = (geometry.sizes(boxes) > 0).all(axis=1), truth.classes.cpu().numpy()
+            image = ImageInfo(view.key, *pyramid.extent[:2].int().tolist())
+            labelled = Objects(truth.boxes.cpu().numpy(), names[known].tolist())
+            found = Objects(
+                boxes[rows], names[self._added][classes[rows]].tolist(), scores[rows], ARCHITECTURE
+            )
+            truths.append(SceneGraph(image, labelled[np.isin(known, self._added)]))
+            answers.append(SceneGraph(image, found))
+        if not any(len(truth.objects) for truth in truths):
+            return {}, _USUAL_THRESHOLD
+        return mean_average_precision(truths, answers), _threshold(truths, answers, self.settings.labelled)
+
+    def _inherit(self, parent: Trained) -> None:
+        """Everything but the names of classes that the new data lacks."""
+        card, weights = parent.card, dict(parent.weights)
+        same = {key: getattr(self.settings, key) for key in ("width", "hidden")}
+        same["features"] = self.trunk.feature_version
+        if card.architecture != ARCHITECTURE or any(card.settings[key] != its for key, its in same.items()):
+            raise InputError(f"{card.name} is not a dense detector of this trunk, width and hidden size")
+        old = card.vocabulary["labels"]
+        rows = torch.from_numpy(np.append(rows_of(self.labels, old), len(old)))
+        for name, fresh in self.head.state_dict().items():
+            if name.partition(".")[0] in ("classes", "cell_classes"):
+                its = rows[: len(fresh)]
+                fresh[its >= 0] = weights[name][its[its >= 0]].float()
+                weights[name] = fresh
+        self.head.load_state_dict(weights)
+
+    def _mixed(self) -> torch.autocast:
+        return torch.autocast(self.trunk.device.type, self._dtype, enabled=self._dtype != torch.float32)
+
+
+def _turned(maps: list[Tensor], slots: Tensor, truth: Truth, turn: int) -> tuple[list[Tensor], Tensor, Truth]:
+    """The maps of a turned picture are roughly the turned maps, and these cost no pass of the trunk."""
+    size = slots.new_tensor(maps[-1].shape[2:0:-1]) * STRIDE
+
+    def placed(boxes: Tensor, extent: Tensor | float) -> Tensor:
+        corners, flipped = boxes.unflatten(-1, (2, 2)), size.new_tensor([turn & MIRROR, turn & FLIP]).bool()
+        corners = torch.where(flipped, extent - corners.flip(-2), corners)
+        return (corners.flip(-1) if turn & TRANSPOSE else corners).flatten(-2)
+
+    maps = [level.flip([axis for axis, bit in ((1, FLIP), (2, MIRROR)) if turn & bit]) for level in maps]
+    return (
+        [level.transpose(1, 2).contiguous() for level in maps] if turn & TRANSPOSE else maps,
+        torch.cat([placed(slots[..., :4], 1), slots[..., 4:]], dim=-1),
+        truth._replace(boxes=placed(truth.boxes, size), rejected_boxes=placed(truth.rejected_boxes, size)),
+    )
+
+
+def _with_pixels(scenes: Sequence[SceneGraph]) -> list[SceneGraph]:
+    return [scene for scene in map(human_layer, scenes) if scene.image.paths]
+
+
+def _threshold(truths: Sequence[SceneGraph], answers: Sequence[SceneGraph], labelled: float) -> float:
+    """The score with the best F1, allowing for the right answers that nobody boxed."""
+    hits = []
+    for truth, answer in zip(truths, answers, strict=True):
+        mine, theirs = answer.objects, truth.objects
+        alike = np.array(mine.labels, str)[:, None] == np.array(theirs.labels, str)
+        matches = alike & (geometry.iou(mine.boxes[:, None], theirs.boxes[None]) >= SAME_THING_IOU)
+        hits.append((matches & (matches.cumsum(axis=0) == 1)).any(axis=1))
+    scores = np.concatenate([answer.objects.scores for answer in answers])
+    order = np.argsort(-scores)
+    right = np.concatenate(hits)[order].cumsum()
+    if not len(right) or right[-1] < _LEAST_TO_CHOOSE_ON:
+        return _USUAL_THRESHOLD
+    present = sum(len(truth.objects) for truth in truths) / labelled
+    best = (right / (np.arange(1, len(right) + 1) + present)).argmax()
+    return float(scores[order][best].clip(0.2, 0.7))
