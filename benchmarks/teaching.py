@@ -100,11 +100,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("vrd", type=Path, help="the folder of VRD's annotations")
     parser.add_argument("images", type=Path, help="the folder of its test images")
+    parser.add_argument("--profile", help="whose detector finds the boxes")
+    parser.add_argument("--most", type=int, default=300, help="images of each part")
     arguments = parser.parse_args()
     scenes = list(read_scenes("vrd", arguments.vrd / "annotations_test.json", images=arguments.images))
     parts = json.loads((arguments.vrd / "pixel_split.json").read_bytes())
     fit, score = (
-        list(with_detections([scene for scene in scenes if scene.image.name in parts[name]][:300]))
+        list(
+            with_detections(
+                [scene for scene in scenes if scene.image.name in parts[name]][: arguments.most],
+                profile=arguments.profile,
+            )
+        )
         for name in ("fit", "score")
     )
     parent, start = Trained.read(find_model(None, "photo").folder), time.process_time()

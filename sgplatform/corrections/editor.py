@@ -1,5 +1,6 @@
 """Turns edits of the rows that a person sees into pins and claims."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
@@ -210,4 +211,6 @@ def _at(rows: Sequence[T], row: int, kind: str) -> T:
 def _name(text: str) -> str:
     if len(name := normalise(text)) > LONGEST_NAME:
         raise InputError(f"a name has at most {LONGEST_NAME} characters")
+    if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise InputError(f"the name {name!r} holds a character that is not text")
     return name

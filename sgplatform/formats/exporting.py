@@ -50,7 +50,7 @@ def export_dataset(
     report = ExportReport(layer or ("all" if format in _SOURCE_ON_EVERY_ROW else "best"))
     if dataset is None and format in _OF_ONE_DATASET and len(datasets := store.datasets()) > 1:
         raise InputError(f"a {format} file holds one dataset; choose from {', '.join(datasets)}")
-    ids = store.image_ids(dataset, split)
+    ids = store.listed_ids(dataset, split)
 
     def chosen() -> Iterator[SceneGraph]:
         with progress_bar("Exporting", len(ids), "images", show=progress) as advance:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
 from sgplatform.formats.draft import Draft, whole_number
 from sgplatform.formats.image_folder import ImageFolder
@@ -44,7 +45,7 @@ class Reading:
     renamed: set[str] = field(default_factory=set)
     _fitted: bool = False
     _misfits: list[str] = field(default_factory=list)
-    _seen: set[tuple[str, str, str | None]] = field(default_factory=set)
+    _seen: DiskSet = field(default_factory=DiskSet)
 
     @property
     def source(self) -> str:
@@ -123,7 +124,7 @@ class Reading:
         scene = replace(scene, annotated=annotated, predicted_by=predicted_by, corrections=draft.corrections)
 
         # Ingested files may share a name; annotated ones may not.
-        identity = (scene.dataset, scene.image.name, None if annotated else scene.image.digest)
+        identity = repr((scene.dataset, scene.image.name, None if annotated else scene.image.digest))
         if identity in self._seen:
             draft.note("left out", "second record of one image", draft.name)
             return None

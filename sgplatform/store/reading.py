@@ -1,11 +1,13 @@
 """Reads images' records from the graph."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from sgplatform.disk_set import DiskSet
 from sgplatform.errors import NotFoundError
 from sgplatform.scene import ImageInfo
-from sgplatform.store.connection import Run
+from sgplatform.store.connection import Connection, Run
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import ImageRows, image_info, record_of, stored_rows
 from sgplatform.store.schema import collected, node_key, run_rows
@@ -28,8 +30,9 @@ class StoredImage(NamedTuple):
     datasets: frozenset[str]
 
 
-def in_chunks(ids: list[str], size: int = IMAGES_A_READ) -> Iterator[list[str]]:
-    return (ids[start : start + size] for start in range(0, len(ids), size))
+def in_chunks(ids: Iterable[str], size: int = IMAGES_A_READ) -> Iterator[list[str]]:
+    remaining = iter(ids)
+    return iter(lambda: list(islice(remaining, size)), [])
 
 
 def read_rows(run: Run, ids: Iterable[str]) -> dict[str, ImageRows]:
@@ -37,7 +40,7 @@ def read_rows(run: Run, ids: Iterable[str]) -> dict[str, ImageRows]:
     return {record[0]["id"]: stored_rows(record) for record in found}
 
 
-def read_records(run: Run, ids: list[str]) -> Iterator[ImageRecord]:
+def read_records(run: Run, ids: Iterable[str]) -> Iterator[ImageRecord]:
     """The records of those ids that are stored, in that order."""
     for chunk in in_chunks(ids):
         found = read_rows(run, chunk)
@@ -60,15 +63,14 @@ def read_images(run: Run, ids: Iterable[str]) -> dict[str, StoredImage]:
     }
 
 
-def list_ids(run: Run, dataset: str | None = None, split: str | None = None) -> list[str]:
+def list_ids(connection: Connection, dataset: str | None, split: str | None) -> DiskSet:
     """Image ids in the order of their names."""
-    found = run(
+    found = connection.stream(
         f"""{"MATCH (d:Sgp {key: $key})" if dataset else "MATCH (d:Dataset:Sgp)"}
-        MATCH (d)<-[m:IN_DATASET]-(i:Sgp) WHERE $split IS NULL OR m.split = $split RETURN m.name, i.id""",
-        key=node_key("Dataset", dataset or ""),
-        split=split,
+        MATCH (d)<-[m:IN_DATASET]-(i:Sgp) WHERE $split IS NULL OR m.split = $split RETURN i.id, m.name""",
+        {"key": node_key("Dataset", dataset or ""), "split": split},
     )
-    return list(dict.fromkeys(image_id for _, image_id in sorted(map(tuple, found))))
+    return DiskSet(map(tuple, found))
 
 
 def ids_at(run: Run, paths: Iterable[str]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import neo4j.graph
 
+from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError, NotFoundError, StoreMemoryError
 from sgplatform.names import normalise, normalise_split
 from sgplatform.store import schema
@@ -116,9 +117,13 @@ class Store:
 
     def image_ids(self, dataset: str | None = None, split: str | None = None) -> list[str]:
         """In the order of the images' names."""
+        return list(self.listed_ids(dataset, split))
+
+    def listed_ids(self, dataset: str | None = None, split: str | None = None) -> DiskSet:
+        """As `image_ids`, but not held in memory."""
         from sgplatform.store.reading import list_ids
 
-        return list_ids(self._read, *self._selection(dataset, split))
+        return list_ids(self._connection, *self._selection(dataset, split))
 
     def images(self, ids: Iterable[str]) -> dict[str, StoredImage]:
         """Those of the ids that are stored, without their scenes."""
@@ -133,9 +138,8 @@ class Store:
         from sgplatform.store.reading import read_records
 
         selection = self._selection(dataset, split)
-        records = read_records(
-            self._read, self.image_ids(*selection) if ids is None else list(dict.fromkeys(ids))
-        )
+        ids = self.listed_ids(*selection) if ids is None else ids
+        records = read_records(self._read, ids if isinstance(ids, DiskSet) else dict.fromkeys(ids))
         return (scene for record in records for scene in record.scenes(*selection))
 
     def scene(self, image: str | Path, dataset: str | None = None) -> SceneGraph:
