@@ -77,6 +77,10 @@ def run(job: Job) -> Trained:
             return rcnn_loss(network, network.propose(maps, dtype), placed, dtype)
 
         def loss(rows: Sequence[int]) -> Tensor:
+            if (
+                job.device.type == "cuda"
+            ):  # the repeatable ROI pooling needs a compiler; the loop restores this
+                torch.use_deterministic_algorithms(False)
             with torch.autocast(job.device.type, enabled=False):  # boxes must stay in float32
                 return torch.stack([view_loss(row) for row in rows]).mean()
 

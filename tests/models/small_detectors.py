@@ -8,6 +8,8 @@ import transformers as hf
 LABELS = {"id2label": {0: "Cat", 1: "cup", 2: "dog"}}
 SIDES = {"size": {"shortest_edge": 128, "longest_edge": 256}}
 SQUARE = {"size": {"height": 128, "width": 128}}
+PADDED = {"size": {"max_height": 192, "max_width": 192}, "do_pad": True}
+PADDED |= {"pad_size": {"height": 192, "width": 192}}
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 DECODER = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "num_queries": 12}
 DECODER |= {"encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
@@ -72,6 +74,7 @@ SMALL_MODELS = {
     "deformable-detr": detr("DeformableDetr"),
     "rt-detr": detr("RTDetr", sides=SQUARE, backbone=lambda: resnet(hf.RTDetrResNetConfig), **REAL_TIME),
     "d-fine": detr("DFine", "RTDetr", SQUARE, lambda: resnet(hf.RTDetrResNetConfig), **REAL_TIME),
+    "padded": detr("RTDetr", sides=PADDED, backbone=lambda: resnet(hf.RTDetrResNetConfig), **REAL_TIME),
     "yolos": yolos,
 }
 ZERO_SHOT_MODELS = {"owlv2": owlv2, "grounding-dino": grounding_dino}

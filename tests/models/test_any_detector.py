@@ -71,7 +71,9 @@ def test_a_transformers_detector_agrees_with_its_own_pipeline(kind, photo, tmp_p
     picture = detector.read(photo)
     with torch.no_grad():
         outputs = model(**processor(images=Image.fromarray(picture.pixels), return_tensors="pt"))
-    (theirs,) = processor.post_process_object_detection(outputs, threshold=0, target_sizes=[(400, 600)])
+    size = (600, 600) if kind == "padded" else (400, 600)
+    (theirs,) = processor.post_process_object_detection(outputs, threshold=0, target_sizes=[size])
+    theirs = {name: column[theirs["boxes"][:, 1] < 400] for name, column in theirs.items()}
     ours = detector.detect([picture])[0].objects
     near = assert_among(ours, theirs["boxes"], theirs["scores"], (600, 400))
     names = np.array([model.config.id2label[row].lower() for row in theirs["labels"].tolist()])

@@ -97,7 +97,7 @@ def test_the_cache_serves_without_the_file_and_never_keeps_an_edited_one(tmp_pat
         again.features(SceneGraph(photo, Objects([[0, 0, 5, 5]], ["cup"])))
 
 
-def test_unusable_models_and_devices_give_one_line(tmp_path, photo):
+def test_unusable_models_and_devices_give_one_line(tmp_path):
     with pytest.raises(ModelError, match="neither a folder nor a model"):
         model_folder(str(tmp_path / "no" / "such"))
     (tmp_path / "config.json").write_bytes((model_folder(SMALL.model) / "config.json").read_bytes())
@@ -105,11 +105,10 @@ def test_unusable_models_and_devices_give_one_line(tmp_path, photo):
     with pytest.raises(ModelError, match=r"has no model\.safetensors"):
         load_detector(DetectorSettings(str(tmp_path)))
     (tmp_path / "model.safetensors").write_text("damaged")
-    detector = load_detector(DetectorSettings(str(tmp_path)))
     with pytest.raises(ModelError, match=r"^cannot load the model [^\n]*$"):
-        detector.detect([detector.read(photo)])
+        load_detector(DetectorSettings(str(tmp_path)))
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert"}))
-    with pytest.raises(ModelError, match="not a DETR"):
+    with pytest.raises(ModelError, match="a bert model, which is not among the detectors"):
         load_detector(DetectorSettings(str(tmp_path)))
     with pytest.raises(InputError, match="this machine has: cpu"):
         pick_device("cuda:99")

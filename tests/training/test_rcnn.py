@@ -156,6 +156,17 @@ def test_what_nobody_boxed_counts_little_or_nothing_against_a_class_and_a_reject
     assert boxes_only_related([replace(scene, relations=Relations([[0, 1], [1, 2]], ["near"] * 2))])
 
 
+@torch.no_grad()
+def test_the_published_vgg16_starts_with_its_own_hidden_layers():
+    settings = RcnnSettings("timm/vgg16.tv_in1k", pyramid=False, frozen=False)
+    network, pooled = RcnnNetwork(settings, 2), torch.rand(2, 512, 7, 7)
+    assert len(network.take_pretrained()) == 2 * (13 + 2)
+    expected = load_timm(settings.backbone).pre_logits(pooled).flatten(1)
+    assert torch.allclose(network.stages[0].head(pooled), expected, atol=1e-3)
+    maps = network.trunk(torch.zeros(1, 64, 96, 3, dtype=torch.uint8), torch.float32)
+    assert len(network.find(maps, torch.float32, 0)[0])
+
+
 def test_the_fused_trunk_is_timms():
     pixels = torch.randint(256, (1, 64, 96, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     fused, plain = (Trunk(RcnnSettings.backbone, [8, 32], frozen) for frozen in (True, False))

@@ -8,8 +8,9 @@ import runpy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from logging import Logger
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -51,14 +52,7 @@ class FunctionDetector(Detector):
         numbered = names.items() if isinstance(names, Mapping) else enumerate(names)
         self._names = {int(number): normalise(name) for number, name in numbered}
         self.labels = list(self._names.values())
-        plain = function.func if isinstance(function, partial) else function
-        name = getattr(plain, "__name__", type(plain).__name__).strip("<>")
-        digest = hashlib.sha256(repr(getattr(function, "version", "")).encode())
-        if file := getattr(getattr(plain, "__code__", None), "co_filename", _class_file(plain)):
-            digest.update(Path(file).read_bytes() if Path(file).is_file() else b"")
-        for part in _state(function, _STATE_DEPTH):
-            digest.update(part)
-        self.version = f"{name}@{digest.hexdigest()[:8]}"
+        self.version = _version(function)
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
         short, long = sorted((width, height))
@@ -83,8 +77,16 @@ class FunctionDetector(Detector):
         return without_features(picture, self.best_objects(picture, boxes / (image.size * 2), labels, scores))
 
 
-def _class_file(value: object) -> str | None:
-    return getattr(inspect.getmodule(type(value)), "__file__", None)
+def _version(function: Function) -> str:
+    """A hash of the source file, and of the callable's own `version` or else of its state."""
+    plain: Any = function.func if isinstance(function, partial) else function
+    body = plain if inspect.isroutine(plain) else getattr(plain, "forward", plain.__call__)
+    file = Path(body.__code__.co_filename if hasattr(body, "__code__") else "")
+    digest = hashlib.sha256(file.read_bytes() if file.is_file() else b"")
+    own = getattr(function, "version", None)
+    for part in _state(function, _STATE_DEPTH) if own is None else [repr(own).encode()]:
+        digest.update(part)
+    return f"{getattr(plain, '__name__', type(plain).__name__).strip('<>')}@{digest.hexdigest()[:8]}"
 
 
 def _state(value: Any, depth: int) -> Iterator[bytes]:
@@ -114,7 +116,7 @@ def _state(value: Any, depth: int) -> Iterator[bytes]:
     elif isinstance(value, torch.nn.Module):
         parts = [type(value).forward, *value.state_dict().values()]
         parts += [each for name, each in vars(value).items() if not name.startswith("_")]
-    elif not (inspect.ismodule(value) or inspect.isclass(value)):
+    elif not isinstance(value, ModuleType | type | Logger):
         parts = [vars(type(value)).get("__call__"), *getattr(value, "__dict__", {}).values()]
     for part in parts if depth else ():
         yield from _state(part, depth - 1)

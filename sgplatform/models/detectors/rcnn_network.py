@@ -5,7 +5,7 @@ Box regression is shared between the classes.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +24,7 @@ from sgplatform.models.hub import load_timm, model_config
 _SHAPES = (0.5, 1.0, 2.0)
 _ANCHORS = {4: (16, 32), 8: (20, 40), 16: (64, 96), 32: (144, 216), 64: (340, 560)}
 """Sides, by the stride of a pyramid's level."""
-_PLAIN_ANCHORS = (32, 64, 128, 256, 512)
+_PLAIN_ANCHORS: tuple[int, ...] = (32, 64, 128, 256, 512)
 _RARE = -4.6
 """The logit of 1%, where classes start."""
 _VGG_HIDDEN = 4096
@@ -86,7 +86,7 @@ class RcnnNetwork(nn.Module):
             and "vgg" in model_config(settings.backbone)["architecture"]
         )
         self._takes_classifier, hidden = is_vgg, _VGG_HIDDEN if is_vgg else sizes.hidden
-        self.stages = nn.ModuleList(
+        self.stages: Any = nn.ModuleList(
             Stage(channels * sizes.pooled**2, hidden, classes, number + 1)
             for number in range(settings.stages)
         )

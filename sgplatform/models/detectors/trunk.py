@@ -39,7 +39,7 @@ class Trunk(nn.Module):
         )
         self._resnets: dict[tuple[torch.device, torch.dtype], FrozenResNet] = {}
         if frozen:
-            self.components = nn.ModuleList(map(nn.Linear, widths, self.channels)).requires_grad_(False)
+            self.components: Any = nn.ModuleList(map(nn.Linear, widths, self.channels)).requires_grad_(False)
         else:
             from timm.layers import freeze_batch_norm_2d
 
