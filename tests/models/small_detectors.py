@@ -74,7 +74,7 @@ SMALL_MODELS = {
     "deformable-detr": detr("DeformableDetr"),
     "rt-detr": detr("RTDetr", sides=SQUARE, backbone=lambda: resnet(hf.RTDetrResNetConfig), **REAL_TIME),
     "d-fine": detr("DFine", "RTDetr", SQUARE, lambda: resnet(hf.RTDetrResNetConfig), **REAL_TIME),
-    "padded": detr("RTDetr", sides=PADDED, backbone=lambda: resnet(hf.RTDetrResNetConfig), **REAL_TIME),
+    "padded": detr("Detr", sides=PADDED),
     "yolos": yolos,
 }
 ZERO_SHOT_MODELS = {"owlv2": owlv2, "grounding-dino": grounding_dino}
