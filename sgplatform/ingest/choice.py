@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import os
+import platform
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -77,7 +79,8 @@ class Choice:
         files = [*Path(sgplatform.__file__).parent.rglob("*.py")]
         files += [file for folder in folders for file in folder.rglob("*")]
         stamps = [(file, (about := file.stat()).st_size, about.st_ctime_ns) for file in sorted(files)]
-        everything = repr((names, list(self.classes), self.device, stored, stamps))
+        device = self.device, platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES")
+        everything = repr((names, list(self.classes), device, stored, stamps))
         return hashlib.sha256(everything.encode()).hexdigest()[:16]
 
 

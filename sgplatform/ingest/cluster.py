@@ -9,7 +9,7 @@ import os
 import pickle
 import socket
 import tempfile
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -38,8 +38,8 @@ FILES_A_ROUND = 200_000
 """Ray Data wants its input listed beforehand, so a larger run goes in rounds, each with new actors."""
 FILES_A_TASK = {"cuda": 256, "cpu": 16}
 _MOST_CORES_A_WORKER = 4
-_ATTEMPTS = 5
-"""A file that crashes every worker must end the run at some point."""
+_ATTEMPTS = 4
+"""Ray would repeat a task for ever, even one with a file that crashes every worker."""
 
 
 @contextmanager
@@ -75,7 +75,7 @@ def _join(address: str) -> None:
 
 
 class Cluster:
-    """`each` workers for each GPU or, without any, one for every few cores."""
+    """`each` workers for each GPU or, without any, for every few cores."""
 
     def __init__(self, choice: Choice, device: str | None, each: int) -> None:
         self._choice = choice
@@ -84,7 +84,7 @@ class Cluster:
         self._device = device or ("cuda" if gpus else "cpu")
         if not nodes or (self._device == "cuda" and not gpus):
             raise InputError(f"the Ray cluster has no {'GPU' if nodes else 'CPU'}")
-        cores = min(_MOST_CORES_A_WORKER, *(node["CPU"] for node in nodes))
+        cores = max(min(_MOST_CORES_A_WORKER, *(node["CPU"] for node in nodes)) // each, 1)
         on_gpus = self._device == "cuda"
         self._needs = {"num_cpus": 1, "num_gpus": 1 / each} if on_gpus else {"num_cpus": cores}
         self._workers = gpus * each if on_gpus else int(sum(node["CPU"] // cores for node in nodes))
@@ -107,17 +107,17 @@ class Cluster:
         on_failure: Callable[[Failure], None],
     ) -> Iterator[SceneGraph]:
         """As `Pipeline.scenes`. Ray gives the task of a worker that died to another."""
-        order = ray.put(_Order.of(self._choice, self._device, boxes))
+        order = _Order.of(self._choice, self._device, boxes)
         for files in _groups(paths, FILES_A_ROUND):
             size = min(FILES_A_TASK[self._device], -(-len(files) // self._workers))
             tasks = [{"files": pickle.dumps(some)} for some in _groups(files, size)]
             workers = min(self._workers, len(tasks))
+            attempts = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Attempts).remote()
             predicted = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
                 _Worker,
-                fn_constructor_args=([order],),
+                fn_constructor_args=(order, attempts),
                 batch_size=1,
                 compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
-                max_task_retries=_ATTEMPTS - 1,
                 **self._needs,
             )
             for row in predicted.iter_rows():
@@ -149,15 +149,27 @@ class _Order:
         return cls(options, version, [(model, _contents(model.folder)) for model in used], boxes)
 
 
+class _Attempts:
+    def __init__(self) -> None:
+        self._begun: Counter[str] = Counter()
+
+    def begin(self, task: str) -> int:
+        self._begun[task] += 1
+        return self._begun[task]
+
+
 class _Worker:
-    def __init__(self, order: list[Any]) -> None:
-        self._order: _Order = ray.get(order[0])
+    def __init__(self, order: _Order, attempts: Any) -> None:
+        self._order, self._attempts = order, attempts
         self._folder = tempfile.TemporaryDirectory(prefix="sgp-models-")
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, list[bytes]]:
         results: list[SceneGraph | Failure | SgpError] = []
+        files = [path for task in batch["files"] for path in pickle.loads(task)]
+        if ray.get(self._attempts.begin.remote(str(files[0]))) > _ATTEMPTS:
+            cause = f"{_ATTEMPTS} workers died on a batch with this file"
+            return {"results": [pickle.dumps([Failure(path, cause) for path in files])]}
         try:
-            files = [path for task in batch["files"] for path in pickle.loads(task)]
             results += list(self._pipeline.scenes(files, boxes=self._order.boxes, on_failure=results.append))
         except SgpError as error:
             results.append(error)

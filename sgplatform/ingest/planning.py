@@ -14,7 +14,6 @@ from sgplatform.ingest.report import Tally
 from sgplatform.ingest.streams import batched_by, in_threads
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.store import Store
-from sgplatform.store.schema import node_key
 
 Hashed = tuple[ImagePath, str]
 FILES_A_CHECK = 256
@@ -42,6 +41,7 @@ class Planner:
     patiently: Patience
     under_way: dict[str, list[ImagePath]] = field(default_factory=dict)
     """The files of each content that is to be predicted, until its scene is committed."""
+    _digests: dict[ImagePath, str] = field(default_factory=dict)
     _put_off: list[Hashed] = field(default_factory=list)
 
     def unfinished(self, files: Iterable[Hashed]) -> Iterator[ImagePath]:
@@ -52,9 +52,19 @@ class Planner:
     def put_off(self) -> Iterator[ImagePath]:
         """Copies of what was under way, and files at another image's path.
 
-        That image may have moved to a path that comes later, and would be removed if this one were written first.
+        That image may have moved to a later path, and would be removed if this file were written first.
         """
         yield from self._sort(self._put_off, may_put_off=False)
+
+    def committed(self, scenes: list[SceneGraph]) -> None:
+        self.tally.committed(scenes)
+        for scene in scenes:
+            if copies := self.under_way.pop(scene.id, None):
+                self._digests.pop(copies[0], None)
+
+    def failed(self, failure: Failure) -> None:
+        for copy in self.under_way.pop(self._digests.pop(failure.path, ""), [failure.path]):
+            self.tally.fail(replace(failure, path=copy))
 
     def placed(self, scene: SceneGraph, copies: list[ImagePath]) -> SceneGraph:
         image = replace(scene.image, name=copies[0].name, paths=tuple(str(path.resolve()) for path in copies))
@@ -72,7 +82,7 @@ class Planner:
             for path, digest in files
             if (real := str(path.resolve())) not in (stored[digest].image.paths if digest in stored else ())
         }
-        busy.update(new_paths[path] for path in self.patiently(lambda: self._taken(new_paths)))
+        busy.update(new_paths[path] for path in self.patiently(lambda: self.store.ids_at(new_paths)))
         moved, listings, unfinished = set(new_paths.values()), [], []
         for digest, copies in by_content.items():
             if may_put_off and digest in busy:
@@ -88,15 +98,10 @@ class Planner:
             ):
                 self.tally.skip(len(copies))
             else:
-                self.under_way[digest] = copies
+                self.under_way[digest], self._digests[copies[0]] = copies, digest
                 unfinished.append(copies[0])
         self.patiently(lambda: self.store.write_all(listings))
         return unfinished
-
-    def _taken(self, paths: Iterable[str]) -> list[str]:
-        keys = [node_key("File", path) for path in paths]
-        query = "UNWIND $keys AS key MATCH (f:Sgp {key: key}) RETURN f.path AS path"
-        return [row["path"] for row in self.store.cypher(query, {"keys": keys})] if keys else []
 
     def _leave_without_boxes(self, digest: str, copies: list[ImagePath]) -> None:
         """The file of boxes may cover only some images, so this one keeps any predictions that it has."""

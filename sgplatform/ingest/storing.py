@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -58,7 +57,7 @@ def ingest_images(
     """Store a scene for each image in these files, folders, globs and URLs. A bad file stops no other.
 
     `boxes` is a COCO file that stands in for the detector. `profile` may be a loaded `Pipeline`.
-    `workers` processes share each device. `ray` is the address of a Ray cluster, on which the models then run.
+    `workers` processes share each device. `ray` is the address of a Ray cluster to run the models on.
     """
     start, found = (
         time.perf_counter(),
@@ -114,25 +113,17 @@ def _good(results: Iterable[T | Failure], tally: Tally) -> Iterator[T]:
 
 
 def _predict(predict: Predict, files: Iterable[ImagePath], planner: Planner) -> None:
-    tally, under_way = planner.tally, planner.under_way
-
-    def fail(failure: Failure) -> None:
-        digest = next((one for one, copies in list(under_way.items()) if copies[0] == failure.path), "")
-        for copy in under_way.pop(digest, [failure.path]):
-            tally.fail(replace(failure, path=copy))
-
     def scenes() -> Iterator[SceneGraph]:
-        for scene in predict(files, boxes=planner.given, on_failure=fail):
-            copies = under_way.get(scene.id) or [image_path(scene.image.paths[0])]  # edited meanwhile
-            tally.skip(len(copies) - 1)
-            tally.advance(1)
+        for scene in predict(files, boxes=planner.given, on_failure=planner.failed):
+            # A file that was edited meanwhile has another id.
+            copies = planner.under_way.get(scene.id) or [image_path(scene.image.paths[0])]
+            planner.tally.skip(len(copies) - 1)
+            planner.tally.advance(1)
             yield planner.placed(scene, copies)
 
     def commit(some: list[SceneGraph]) -> None:
         planner.patiently(lambda: planner.store.write_all(some))
-        tally.committed(some)
-        for scene in some:
-            under_way.pop(scene.id, None)
+        planner.committed(some)
 
     _commit_alongside(scenes(), commit, planner.patiently)
 

@@ -2,8 +2,10 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +13,15 @@ from numpy.typing import NDArray
 from sgplatform.errors import ModelError
 from sgplatform.locations import cache_dir
 
+T = TypeVar("T")
 Vectors = NDArray[np.float32]
+_NOT_DAMAGE = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_READONLY,
+)
 
 
 class VectorCache:
@@ -28,19 +38,32 @@ class VectorCache:
         self.put_bytes({key: vector.astype(np.float32).tobytes() for key, vector in vectors.items()})
 
     def get_bytes(self, keys: Iterable[str]) -> dict[str, bytes]:
-        with self._opened() as kept:
-            rows = (kept.execute("SELECT * FROM vectors WHERE key = ?", (key,)).fetchone() for key in keys)
-            return dict(filter(None, rows))
+        """A damaged value counts as missing."""
+        query = "SELECT key, vector, crc FROM vectors LEFT JOIN checks USING (key) WHERE key = ?"
+        wanted = list(keys)
+        rows = self._with_file(lambda kept: [kept.execute(query, (key,)).fetchone() for key in wanted])
+        return {
+            key: value
+            for key, value, crc in filter(None, rows)
+            if isinstance(value, bytes) and crc in (None, zlib.crc32(value))
+        }
 
     def put_bytes(self, values: Mapping[str, bytes]) -> None:
-        with self._opened() as kept:
+        def put(kept: sqlite3.Connection) -> None:
             kept.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", values.items())
+            checks = ((key, zlib.crc32(value)) for key, value in values.items())
+            kept.executemany("INSERT OR REPLACE INTO checks VALUES (?, ?)", checks)
 
-    @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
+        self._with_file(put)
+
+    def _with_file(self, work: Callable[[sqlite3.Connection], T], *, may_renew: bool = True) -> T:
         try:
             with closing(sqlite3.connect(self._file, timeout=60)) as kept, kept:
                 kept.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
-                yield kept
-        except sqlite3.Error as error:
-            raise ModelError(f"{self._file}: {error}. It is only a cache, and can be deleted") from error
+                kept.execute("CREATE TABLE IF NOT EXISTS checks (key TEXT PRIMARY KEY, crc) WITHOUT ROWID")
+                return work(kept)
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if not may_renew or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_DAMAGE:
+                raise ModelError(f"{self._file}: {error}. It is only a cache, and can be deleted") from error
+        self._file.unlink(missing_ok=True)
+        return self._with_file(work, may_renew=False)

@@ -211,8 +211,13 @@ class _Embedded(Connection):
         with self._joining:
             if embedded.has_gone(self._presence):
                 self._join(create=False)
-        with super()._clear_errors(timeout):
-            yield
+        try:
+            with super()._clear_errors(timeout):
+                yield
+        except StoreError as error:
+            if str(error) == "Transaction error on commit":
+                raise self._layout.cannot_write() from error
+            raise
 
     def confined(
         self, text: str, parameters: Mapping[str, Any], timeout: float | None = None

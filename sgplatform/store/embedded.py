@@ -6,6 +6,7 @@ The process (`engine.py`) lives while any command holds a connection to its pres
 import json
 import os
 import selectors
+import shutil
 import socket
 import subprocess
 import sys
@@ -21,6 +22,7 @@ ALREADY_SERVED = 3
 """The engine's exit status when another one has the store."""
 START_SECONDS = 600
 """Generous, because the engine replays its log after a crash."""
+_ROOM_TO_START = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Layout:
     @property
     def log(self) -> Path:
         return self.folder / "engine.log"
+
+    def cannot_write(self) -> StoreError:
+        """The engine does not say why, and it is nearly always a full disk."""
+        free = shutil.disk_usage(self.folder).free >> 20
+        return StoreError(f"cannot write to {self.folder}, where {free:,} MB of disk space are free")
 
     def lock(self, name: str) -> Path:
         return self.graph / f"{name}.lock"
@@ -83,6 +90,8 @@ def join(folder: Path) -> tuple[Access, socket.socket]:
         if status in (0, ALREADY_SERVED):
             engine = _start(layout) if _is_free(layout) else None
         elif status is not None:
+            if shutil.disk_usage(folder).free < _ROOM_TO_START:
+                raise layout.cannot_write()
             last_lines = layout.log.read_text(errors="replace").strip().splitlines()[-1:]
             raise StoreError(f"the embedded engine did not start (see {layout.log}): {''.join(last_lines)}")
         time.sleep(0.03)

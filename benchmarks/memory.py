@@ -1,0 +1,78 @@
+"""Peak memory of import, export, training and ingest, at one size and at a larger one. Linux only.
+
+Scenes are the small ones of scale.py. Ingest reads tiny pictures with a detector that costs nothing, since
+the models' memory does not depend on the number of files. The engine has a fixed heap; see scale.py.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from multiprocessing import Process
+from pathlib import Path
+from typing import Any
+
+SGP = str(Path(sys.executable).with_name("sgp"))
+DETECTOR = 'def detect(image):\n    return [[1, 1, 9, 9], [4, 4, 15, 15]], ["person", "horse"], [0.9, 0.8]\n'
+SCENES_A_PICTURE = 5
+
+
+def make_inputs(vrd: Path, folder: Path, scenes: int) -> None:
+    from PIL import Image
+    from scale import small_scenes
+
+    from sgplatform import write_scenes
+
+    write_scenes("jsonl", small_scenes(vrd, range(scenes)), folder / "scenes.jsonl")
+    (folder / "tiny.py").write_text(DETECTOR)
+    (folder / "plain.toml").write_text("[attributes]\nenabled = false\n")
+    for number in range(scenes // SCENES_A_PICTURE):
+        (part := folder / "pictures" / str(number // 1000)).mkdir(parents=True, exist_ok=True)
+        Image.frombytes("L", (16, 16), (number.to_bytes(4) + b"\0\xff\0\xff") * 32).save(
+            part / f"{number}.png"
+        )
+
+
+def peak_megabytes(folder: Path, *arguments: Any) -> int:
+    """A child starts with its parent's peak, so this process imports nothing heavy."""
+    with (folder / "log").open("w") as log:
+        command = [SGP, "--store", "store", *map(str, arguments)]
+        _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stdout=log, stderr=log).pid, 0)
+    if status:
+        sys.exit((folder / "log").read_text())
+    return usage.ru_maxrss // 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("vrd", type=Path, help="folder of VRD's annotation files")
+    parser.add_argument("--scenes", nargs="+", type=int, default=[20_000, 60_000])
+    options = parser.parse_args()
+    print(f"{'peak MB':>8}{'import':>8}{'export':>8}{'train':>8}{'pictures':>12}{'ingest':>8}")
+    for scenes in options.scenes:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            maker = Process(target=make_inputs, args=(options.vrd, folder, scenes))
+            maker.start()
+            maker.join()
+            *peaks, ingest = (
+                peak_megabytes(folder, *command.split())
+                for command in (
+                    "import jsonl scenes.jsonl",
+                    "export jsonl out.jsonl",
+                    "train photo --dataset generated --epochs 1 --set network.members=1",
+                    "ingest pictures --profile plain.toml --detector tiny.py:detect",
+                )
+            )
+            print(
+                f"{scenes:8,}",
+                *(f"{peak:8,}" for peak in peaks),
+                f"{scenes // SCENES_A_PICTURE:12,}{ingest:8,}",
+                sep="",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
