@@ -33,6 +33,7 @@ def test_an_empty_store_answers_with_empty_lists(api):
 def test_searches_give_the_rows_of_the_python_api_page_by_page(api, store, ids):
     pattern = "person ride horse"
     first, second = (got(api, "search", pattern=pattern, limit=2, offset=offset) for offset in (0, 2))
+    assert got(api, "search", pattern=pattern, limit=2, source="", dataset="", split="") == first
     assert (first["more"], second["more"]) == (True, False)
     assert first["items"] + second["items"] == as_json(find(store, pattern))
     filtered = {"pattern": pattern, "source": "predicted", "min_score": 0.6, "dataset": "riders"}

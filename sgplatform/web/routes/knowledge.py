@@ -14,7 +14,7 @@ from sgplatform.names import normalise
 from sgplatform.retrieval.library import run_query
 from sgplatform.retrieval.vocabulary import Role
 from sgplatform.web.completion import stored_names
-from sgplatform.web.routes.shared import OpenStore
+from sgplatform.web.routes.shared import OpenStore, dataset_sizes
 
 router = APIRouter(tags=["knowledge"])
 
@@ -100,8 +100,7 @@ class Model(BaseModel):
 
 @router.get("/store", response_model=Overview)
 def overview(store: OpenStore) -> Any:
-    rows = store.cypher("MATCH (d:Dataset:Sgp) RETURN d.name AS name, d.count AS count ORDER BY name")
-    return {"engine": store.engine, "location": store.location, "datasets": list(rows)}
+    return {"engine": store.engine, "location": store.location, "datasets": dataset_sizes(store)}
 
 
 @router.get("/stats", response_model=list[SplitSize])

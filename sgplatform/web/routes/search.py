@@ -14,7 +14,7 @@ from sgplatform.retrieval.similarity import SimilarScene, similar
 from sgplatform.retrieval.vocabulary import Role
 from sgplatform.store.schema import node_key
 from sgplatform.web.completion import Completion, complete_name, complete_pattern
-from sgplatform.web.routes.shared import ImageId, OpenStore, Page, Paging
+from sgplatform.web.routes.shared import ImageId, OpenStore, Page, Paging, dataset_sizes
 
 router = APIRouter(tags=["search"])
 
@@ -26,8 +26,8 @@ class Ranking(Paging):
     source: str | None = Field(None, description="`human`, `predicted` or a model version.")
 
     def options(self, *names: str) -> dict[str, Any]:
-        chosen = {name: getattr(self, name) for name in ("dataset", "split", "source", *names)}
-        return chosen | {"limit": self.offset + self.limit + 1}
+        chosen = {name: getattr(self, name) for name in ("dataset", "split", *names)}
+        return chosen | {"source": self.source or None, "limit": self.offset + self.limit + 1}
 
 
 class PatternSearch(Ranking):
@@ -61,7 +61,7 @@ def search(store: OpenStore, query: Annotated[PatternSearch, Query()]) -> Any:
 @router.get("/search/cypher")
 def search_as_cypher(store: OpenStore, query: Annotated[PatternSearch, Query()]) -> Statement:
     """One statement that gives the exact matches, up to the end of the page."""
-    options = query.options("min_score") | {"limit": query.offset + query.limit}
+    options: dict[str, Any] = query.options("min_score") | {"limit": query.offset + query.limit}
     return Statement(cypher=explain(store, query.pattern, **options))
 
 
@@ -75,7 +75,7 @@ def similar_scenes(store: OpenStore, query: Annotated[SimilarSearch, Query()]) -
 def list_scenes(store: OpenStore, query: Annotated[Paging, Query()]) -> Any:
     """All scenes: by name, or as they are stored where there are more than 20,000."""
     scope = Scope.of(query.dataset, query.split, None)
-    sizes = dict(map(dict.values, store.cypher("MATCH (d:Dataset:Sgp) RETURN d.name, d.count")))
+    sizes = {one["name"]: one["count"] for one in dataset_sizes(store)}
     if scope.dataset and scope.dataset not in sizes:
         raise NotFoundError.dataset(scope.dataset, sizes)
     chosen = [scope.dataset] if scope.dataset else sorted(sizes)

@@ -57,7 +57,10 @@ async function distributions(parameters) {
 async function priors(parameters) {
   const [store, pairs] = await Promise.all([get("store"), get("pairs", { dataset: parameters.dataset })]);
   if (!pairs.length) {
-    return card("Priors", none("A prior counts human relations outside val and test. Correct a scene, or import some."));
+    return [
+      urlForm({ tab: "priors" }, h("div.filters", datasetFilter(store, parameters))),
+      card("Priors", none("A prior counts human relations outside val and test. Correct a scene, or import some.")),
+    ];
   }
   const { dataset, subject, object } = { ...pairs[0], ...parameters };
   const label = (name, value) => completing(h("input", { name, value, required: true, ariaLabel: name }), "object");

@@ -139,7 +139,7 @@ function edge(relation, relations) {
     id: relation.key,
     from,
     to,
-    label: relation.name,
+    label: relation.name.length > 18 ? `${relation.name.slice(0, 15)}…` : relation.name,
     dashes,
     length: 110 + 4 * Math.min(relation.name.length, 14),
     width: 1.2 + 3 * (relation.salience ?? 0.15),
