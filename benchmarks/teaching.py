@@ -51,7 +51,7 @@ def companions(scene: SceneGraph) -> list[tuple[int, int]]:
 
 def corrected(truth: SceneGraph, scene: SceneGraph) -> SceneGraph:
     right = annotated(truth, scene)
-    edits: list[Edit] = [Accept("relation", row) for row in np.flatnonzero(right)]
+    edits: list[Edit] = [Accept("relation", row) for row in np.flatnonzero(right).tolist()]
     edits += [Reject("relation", row) for row in np.flatnonzero(~right)[-1:]]
     edits += [AddRelation(a, NEW, b) for a, b in companions(scene)[:MOST_ADDED]]
     editor = Editor(scene)

@@ -22,9 +22,8 @@ class ImageFolder:
         self.root = root
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._by_number: dict[int, list[str]] = defaultdict(list)
-        for file in (
-            file.relative_to(root) for file in (find_images(root).files if files is None else files)
-        ):
+        found = find_images(root).files if files is None else files
+        for file in (file.relative_to(root) for file in found if isinstance(file, Path)):
             self._by_stem[_folded(file.stem)].append(file.as_posix())
             if number := re.fullmatch(r"(?:COCO_\w+_)?(\d+)", file.stem):
                 self._by_number[int(number[1])].append(file.as_posix())

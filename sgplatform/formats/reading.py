@@ -191,7 +191,7 @@ def image_fields(record: Mapping[str, Any]) -> dict[str, Any]:
 
 def _image_of(draft: Draft) -> ImageInfo:
     fields = draft.fields
-    flags = {flag: _flag(fields, flag) for flag in IMAGE_FLAGS}
+    flags: dict[str, Any] = {flag: _flag(fields, flag) for flag in IMAGE_FLAGS}
     if fields.get("width") is None and fields.get("height") is None:
         width, height = map(math.ceil, draft.extent)
         flags |= {"nominal_size": True, "pixel_boxes": True}

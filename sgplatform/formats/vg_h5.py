@@ -28,7 +28,8 @@ _NOT_IN_VG150 = {"1592", "1722", "4616", "4617"}
 
 
 def read(reading: Reading) -> Iterator[Draft]:
-    arrays, long_side = _arrays(reading.path)
+    with reading.whole_file(reading.path, "the VG-SGG layout"):
+        arrays, long_side = _arrays(reading.path)
     names = _vocabularies(reading, "attributes" in arrays)
     with reading.whole_file(reading.path, "the VG-SGG layout"):
         spans = np.column_stack([arrays[key] for key in _SPANS]).tolist()

@@ -11,6 +11,7 @@ from sgplatform.errors import InputError
 from sgplatform.images.paths import image_path, may_exist
 from sgplatform.images.reading import file_digest, stem
 from sgplatform.scene import ImageInfo, SceneGraph, frames, layers, pinning
+from sgplatform.scene.corrections import Corrections
 from sgplatform.store import identity
 from sgplatform.store.record import Corrected, ImageRecord, has_labels
 
@@ -38,9 +39,10 @@ class Draft:
         record = _with_capture(record, scene.image)
         labels, predictions = layers.human_layer(scene), layers.predicted_layer(scene)
         if scene.corrections:
-            labels, predictions = _before_corrections(record, labels, predictions)
+            labels, predictions = _before_corrections(record, scene.corrections, labels, predictions)
         record = _with_entry(record, layers.without_repeats(labels))
-        record = record.with_brought(scene.dataset, scene.corrections and Corrected(scene.corrections))
+        if scene.corrections:
+            record = record.with_brought(scene.dataset, Corrected(scene.corrections))
         if predictions.predicted_by or len(predictions.objects):
             record = replace(record, predictions=layers.without_repeats(predictions))
         self._put(record)
@@ -199,23 +201,20 @@ def _moved_corrections(source: ImageRecord, entry: SceneGraph, target: ImageReco
 
 
 def _before_corrections(
-    record: ImageRecord, labels: SceneGraph, predictions: SceneGraph
+    record: ImageRecord, corrections: Corrections, labels: SceneGraph, predictions: SceneGraph
 ) -> tuple[SceneGraph, SceneGraph]:
     """The layers of a corrected scene as they were first written, where that can be told.
 
     Otherwise, writing a scene back would turn its corrections into annotations that no undo removes.
     """
-    assert labels.corrections
     if record.predictions and layers.same_rows(predictions, record.shown.predictions or predictions):
         predictions = replace(record.predictions, predicted_by=predictions.predicted_by)
     written = _entry_named(record, labels.dataset, labels.image.name)
     bare = layers.without_rows(labels)
-    if written and layers.same_rows(labels, pinning.corrected_labels(written, labels.corrections)):
+    if written and layers.same_rows(labels, pinning.corrected_labels(written, corrections)):
         tables = {name: getattr(written, name) for name in ("objects", "relations", "attributes")}
         labels = replace(labels, **tables)
-    elif not labels.annotated and layers.same_rows(
-        labels, pinning.corrected_labels(bare, labels.corrections)
-    ):
+    elif not labels.annotated and layers.same_rows(labels, pinning.corrected_labels(bare, corrections)):
         labels = bare
     return replace(labels, corrections=None), predictions
 

@@ -12,7 +12,8 @@ from sgplatform.store.schema import Properties, collected, node_key, run_rows
 from sgplatform.store.search_keys import cell_prefix
 
 PROPERTIES = ("doubt", "queue")
-BANDS, BANDS_A_READ = 256, 4
+BANDS = 256
+_SPARE_ROWS = 100
 _IMAGES_A_TRANSACTION = 5000
 
 
@@ -35,25 +36,31 @@ def _cell(dataset: str, band: int) -> str:
 
 
 def first(run: Run, count: int, datasets: list[str], split: str | None) -> list[dict[str, Any]]:
+    """Halves a range of bands until it holds few enough entries to sort."""
     rows: list[dict[str, Any]] = []
-    for start in range(0, BANDS, BANDS_A_READ):
-        if len(rows) >= count:
-            break
-        cells = {_cell(name, band): name for name in datasets for band in range(start, start + BANDS_A_READ)}
-        found = run(
-            """MATCH (i)-[m:IN_DATASET]->() WHERE m.queue IN $cells
-            WITH i, m WHERE $split IS NULL OR m.split = $split
-            WITH i, m ORDER BY m.doubt DESC, m.layer LIMIT $count
-            RETURN collect([i.id, m.name, m.queue, m.doubt])""",
-            cells=list(cells),
-            split=split,
-            count=count - len(rows),
+    ranges = [range(BANDS)]
+    while ranges and len(rows) < count:
+        bands, most = ranges.pop(), count - len(rows) + _SPARE_ROWS
+        cells = {_cell(name, band): name for name in datasets for band in bands}
+        found = collected(
+            run(
+                f"""MATCH (i)-[m:IN_DATASET]->() WHERE m.queue IN $cells
+                WITH i, m WHERE $split IS NULL OR m.split = $split
+                WITH i, m {"ORDER BY m.doubt DESC, m.layer" if len(bands) == 1 else ""} LIMIT $most
+                RETURN collect([m.doubt, m.layer, i.id, m.name, m.queue])""",
+                cells=list(cells),
+                split=split,
+                most=most,
+            )
         )
+        if len(found) == most and (half := len(bands) // 2):
+            ranges += [bands[half:], bands[:half]]
+            continue
         rows += [
             {"image": image, "name": name, "dataset": cells[cell], "doubt": doubt}
-            for image, name, cell, doubt in collected(found)
+            for doubt, _, image, name, cell in sorted(found, key=lambda one: (-one[0], one[1]))
         ]
-    return rows
+    return rows[:count]
 
 
 def is_ready(run: Run) -> bool:

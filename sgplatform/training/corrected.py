@@ -27,8 +27,6 @@ weight that would raise all scores."""
 UNTOUCHED_PAIRS = 24
 """Drawn from a scene at each step, the more salient more often."""
 JITTER = 0.04
-ROWS_A_SCENE = 8
-"""The loss of an annotated scene is a mean over about this many rows."""
 ACCEPTED, LEFT, REJECTED = 1, 2, 3
 
 
@@ -62,6 +60,7 @@ class Tutor:
         often = np.sqrt([pair.count for pair in known.values()])
         self._known_chances = often / often.sum()
         self._taught: set[tuple[str, ...]] = set()
+        self._lessons = self._judged_pairs = 0
 
     def lesson(self, stored: SceneGraph) -> Lesson | None:
         if not (corrections := stored.corrections):
@@ -103,6 +102,7 @@ class Tutor:
             untouched, chances = answer.pairs[free], np.sqrt(answer.salience[free] + 1e-4)
         if not (judged or len(untouched)):
             return None
+        self._lessons, self._judged_pairs = self._lessons + 1, self._judged_pairs + len(judged)
         table = np.array(list(verdicts.values()), np.int64).reshape(-1, len(predicates))
         return Lesson(
             scene, np.array(judged, np.int64).reshape(-1, 2), table, untouched, chances / chances.sum()
@@ -143,7 +143,8 @@ class Tutor:
             confirmed = ((marks == ACCEPTED) == likeliest).all(dim=1) & ~(marks == REJECTED).any(dim=1)
             weights = torch.where(confirmed, CONFIRMED_WEIGHT, 1.0)
         divergence = functional.kl_div(logs, targets, reduction="none").sum(dim=1)
-        return (weights * divergence).sum() / (ROWS_A_SCENE * len(lessons))
+        # For each judged pair, as the loss of annotated scenes is for each of their rows.
+        return (weights * divergence).sum() / (len(lessons) * max(self._judged_pairs / self._lessons, 1))
 
     def _relabelled(
         self, scene: SceneGraph, pairs: Ints, random: np.random.Generator

@@ -33,7 +33,7 @@ def run(job: Job) -> Trained:
         raise InputError("none of the chosen scenes has a human-labelled relation to learn from")
     if not job.parent and all(map(only_corrected, training)):
         raise InputError("corrections alone cannot teach a model from nothing; name one with --from")
-    parent = job.parent and network_of(job.parent, job.parent.card.name).to(job.device)
+    parent = network_of(job.parent, job.parent.card.name).to(job.device) if job.parent else None
     network = _new_network(job, training or Spool(map(human_layer, corrected)), parent)
     tutor, taught = Tutor(network, parent), network.LEARNS_FROM_VERDICTS
     total = len(training) + len(validation) + len(corrected)

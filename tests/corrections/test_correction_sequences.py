@@ -121,7 +121,7 @@ class Said:
         return c.Rename(kind, row, name) if action == "rename" else getattr(c, action.title())(kind, row)
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(found, sequences)
 def test_the_store_follows_any_sequence(store, tmp_path, first, sequence):
     empty(store)

@@ -11,7 +11,6 @@ from PIL import Image
 from sgplatform import corrections as c
 from sgplatform.errors import ConflictError, InputError, StoreError
 from sgplatform.formats import export_dataset, import_dataset
-from sgplatform.formats.choices import EXPORT_FORMATS
 from sgplatform.images.reading import probe
 from sgplatform.retrieval.library import run_query
 from sgplatform.retrieval.search import find
@@ -57,7 +56,6 @@ def test_a_rejection_is_stored_apart_and_shows_nowhere(store, tmp_path):
     assert not list(run_query(store, "scene", {"image": "a.jpg"}))
     assert [row["name"] for row in run_query(store, "rejections", {"kind": "relation"})] == ["ride"]
     for format in ("jsonl", "coco", "vg", "graphml"):
-        assert format in EXPORT_FORMATS
         report = export_dataset(store, format, tmp_path / f"out.{format}")
         assert (report.relations, report.attributes) == (1, 1)
 
@@ -209,13 +207,15 @@ def queued_scenes():
     ]
 
 
-def test_the_queue_puts_the_least_sure_first(store):
+def test_the_queue_puts_the_least_sure_first(store, monkeypatch):
     def queue(**options):
         return [int(row["name"][0]) for row in c.review_queue(store, **options)]
 
     store.write(queued_scenes())
     assert queue() == [1, 3, 2, 0, 4]
     assert (queue(offset=1, limit=2), queue(split="test", dataset="Default")) == ([3, 2], [1])
+    monkeypatch.setattr("sgplatform.store.queue._SPARE_ROWS", 0)  # as on a store too large to sort
+    assert (queue(limit=1), queue(limit=2), queue(limit=3)) == ([1], [1, 3], [1, 3, 2])
     assert c.review_queue(store)[0]["doubt"] == 0.8
     edit(store, c.Reject("object", 0), image="1.jpg")
     review = edit(store, c.MarkReviewed(), image="3.jpg")

@@ -43,7 +43,9 @@ def test_a_new_predicate_is_taught_by_correcting_and_found_in_unseen_photos(embe
     sgp("ingest", *photos[36:], "--dataset", "unseen", "--model", trained["model"])
 
     unseen, photo = list(store.scenes("unseen")), load_model(store, "photo")
-    found = {row["name"] for row in sgp("find", f"person {NEW} person", "--dataset", "unseen", "--limit", 99)}
+    found = {
+        row["name"] for row in sgp("find", f"person {NEW} person#2", "--dataset", "unseen", "--limit", 99)
+    }
     wanted = {scene.image.name for scene in unseen if companions(scene)}
     assert len(wanted) >= 4 and len(found & wanted) >= 0.7 * max(len(found), len(wanted))
 
