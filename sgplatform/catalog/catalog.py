@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -90,7 +90,9 @@ class Catalog:
         finally:
             outcome = {"status": status, "error": message, "model": run.model, "results": run.results}
             update = self._runs.update().where(self._runs.c.id == run.id)
-            self._execute(update.values(seconds=time.perf_counter() - start, **outcome))
+            # What ended the run, such as a full disk, may hit this too, and is the better message.
+            with suppress(StoreError) if status == "failed" else nullcontext():
+                self._execute(update.values(seconds=time.perf_counter() - start, **outcome))
 
     def runs(self, limit: int | None = None, kind: str | None = None) -> list[dict[str, Any]]:
         """The latest first. Times are UTC."""

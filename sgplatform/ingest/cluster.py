@@ -31,7 +31,7 @@ try:
     import ray
     import ray.data
 except ModuleNotFoundError as error:
-    raise InputError("running on a cluster needs Ray: pip install 'sgplatform[ray]'") from error
+    raise InputError("running on a cluster needs Ray: install sgplatform's extra 'ray'") from error
 
 T = TypeVar("T")
 FILES_A_ROUND = 200_000

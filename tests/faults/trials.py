@@ -38,7 +38,8 @@ class Server:
         self._stack.close()
 
     def kill(self):
-        (java,) = (one for one in psutil.Process().children() if f"--home-dir={self._home}" in one.cmdline())
+        servers = (one for one in psutil.Process().children() if one.name() == "java")
+        (java,) = (one for one in servers if f"--home-dir={self._home}" in one.cmdline())
         java.kill()
         self.stop()
 
