@@ -95,16 +95,23 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option(
     "--vrd-images", type=FOLDER, help="VRD's test images, for the pixel branch and the calibration."
 )
+@click.option("--aug-images", type=FOLDER, help="AUG's images, for the calibration.")
 @click.option("--photo", default="photo", help="Another model in place of the bundled one.")
 @click.option("--aerial", default="aerial", help="Another model in place of the bundled one.")
 @click.option("--fine-tune", is_flag=True, help=f"Also teach the photo model {FEW_SCENES} scenes of AUG.")
 def main(
-    data: Path, lu: Path | None, vrd_images: Path | None, photo: str, aerial: str, fine_tune: bool
+    data: Path,
+    lu: Path | None,
+    vrd_images: Path | None,
+    aug_images: Path | None,
+    photo: str,
+    aerial: str,
+    fine_tune: bool,
 ) -> None:
     vrd, core, overhead = data / "vrd", load_model(None, photo), load_model(None, aerial)
     seen = statistics_of(read_scenes("vrd", vrd / "annotations_train.json"))
     test = list(read_scenes("vrd", vrd / "annotations_test.json", images=vrd_images))
-    aug = list(read_scenes("vg-h5", data / "aug" / "AUG.h5", label_map="aug"))
+    aug = list(read_scenes("vg-h5", data / "aug" / "AUG.h5", label_map="aug", images=aug_images))
     aug_train, aug_test = ([scene for scene in aug if scene.split == split] for split in ("train", "test"))
     aug_seen = statistics_of(aug_train)
 
@@ -115,16 +122,16 @@ def main(
     *constrained, free, free_mean = aug_figures(overhead, aug_test, aug_seen)
     columns = {"Whole test set": on_vrd(core, test) + constrained}
     notes = [f"AUG without the graph constraint: R {cell(free)}, mR {cell(free_mean)}"]
-    notes.append(
-        reliability("aerial, on AUG's annotated boxes", overhead, [(each, each) for each in aug_test])
-    )
+    if aug_images:
+        detected = list(with_detections(aug_test, profile="aerial"))
+        notes.append(reliability("aerial, on its profile's boxes of AUG test", overhead, detected))
     if vrd_images:
         parts = json.loads((vrd / "pixel_split.json").read_text())
         fit, score = ([each for each in test if each.image.name in parts[part]] for part in ("fit", "score"))
         columns["`score`, core"] = on_vrd(core, score)
         columns["`score`, with pixels"] = on_vrd(fitted("photo-pixels", fit, photo), score)
-        detected = list(with_detections(score, 0.7))
-        notes.append(reliability("photo, on DETR's boxes of `score`", core, detected))
+        detected = list(with_detections(score))
+        notes.append(reliability("photo, on the default detector's boxes of `score`", core, detected))
         core.card = replace(core.card, calibration=[])
         notes.append(reliability("the same without calibration", core, detected))
     if fine_tune:

@@ -1,11 +1,12 @@
 """The whole ingest, file to commit, beside stock transformers DETR alone (float32, default preprocessing).
 
-python benchmarks/ingest.py IMAGES [--count 60] [--store neo4j://...]
+python benchmarks/ingest.py IMAGES [--count 60] [--store neo4j://...] [--rival file.py:function]
 
 The two take turns on the same photos, with their models loaded. Start-up is timed apart, in new processes.
 """
 
 import argparse
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from transformers import AutoImageProcessor, DetrForObjectDetection
 
 from sgplatform.images.finding import find_images
 from sgplatform.ingest import Pipeline, ingest_images
+from sgplatform.models.detectors.settings import DETR
 from sgplatform.store import open_store
 
 ROUNDS = 3
@@ -57,11 +59,11 @@ def main() -> None:
     parser.add_argument("images")
     parser.add_argument("--count", type=int, default=60)
     parser.add_argument("--store", help="an empty store; by default a temporary embedded one")
+    parser.add_argument("--rival", help="file.py:function, which is given a list of files")
     options = parser.parse_args()
     warm_up, *files = find_images(options.images).require_files()[: options.count + 1]
     pipeline = Pipeline(device="cpu")
-    name = pipeline.profile.detector.model
-    stock = stock_detector(name)
+    stock = stock_detector(DETR)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         with open_store(options.store or Path(scratch, "warm")) as store:
@@ -71,6 +73,9 @@ def main() -> None:
                 assert (report.ingested if new else report.skipped) == len(chosen), report
 
             rivals = {"stock DETR alone": stock, f"sgp ingest ({store.engine})": ours}
+            if options.rival:
+                script, _, function = options.rival.rpartition(":")
+                rivals[function] = runpy.run_path(script)[function]
             seconds = dict.fromkeys(rivals, 0.0)
             for turn in range(-1, ROUNDS):
                 for title, rival in rivals.items():
@@ -79,9 +84,13 @@ def main() -> None:
             seconds["sgp ingest, second run"] = timed(partial(ours, files, new=False))
         sgp = "from sgplatform.cli import main; main()", "--store", Path(scratch, "cold")
         starts = {
-            "stock DETR alone": timed(partial(python, "-c", STOCK_START, name, warm_up)),
+            "stock DETR alone": timed(partial(python, "-c", STOCK_START, DETR, warm_up)),
             "sgp ingest, new store": timed(partial(python, "-c", *sgp, "ingest", warm_up, "--device", "cpu")),
         }
+        with open_store(Path(scratch, "cold")):
+            starts["sgp ingest, store open"] = timed(
+                partial(python, "-c", *sgp, "ingest", files[0], "--device", "cpu")
+            )
 
     print(f"{f'{len(files)} photos, {torch.get_num_threads()} threads':<28}{'images/s':>10}{'× stock':>10}")
     for title, spent in seconds.items():

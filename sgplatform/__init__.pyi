@@ -1,6 +1,11 @@
+from .corrections import correct as correct
+from .corrections import open_review as open_review
+from .corrections import review_queue as review_queue
+from .corrections import undo as undo
 from .drawing import draw_scene as draw_scene
 from .errors import SgpError as SgpError
 from .evaluation import evaluate as evaluate
+from .evaluation import evaluate_detector as evaluate_detector
 from .formats import SceneDataset as SceneDataset
 from .formats import export_dataset as export_dataset
 from .formats import import_dataset as import_dataset
@@ -35,3 +40,5 @@ from .training.registry import list_models as list_models
 from .training.registry import load_model as load_model
 from .training.registry import set_default_model as set_default_model
 from .training.train import train as train
+from .web import create_app as create_app
+from .web import serve as serve

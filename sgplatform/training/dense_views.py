@@ -22,7 +22,7 @@ from sgplatform.scene import ImageInfo, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints
 from sgplatform.training.job import fingerprint
 
-_LONGEST_PIECE = 1120
+_LONGEST_PIECE = 1280
 _LEAST_VISIBLE, _LARGE_PART = 0.4, 96
 """A cut box still counts where this share of it is left, or a part of this many pixels a side."""
 _SAMPLED_SCENES, _SAMPLED_CELLS = 32, 400
@@ -112,7 +112,7 @@ def fit_reduction(
     reduction: Reduction, trunk: DetrDetector, scenes: Sequence[SceneGraph], settings: DenseSettings
 ) -> None:
     """On cells from within boxes, so that small objects count as much as the sky. The result is kept."""
-    scenes, kept = scenes[:_SAMPLED_SCENES], VectorCache("views", trunk.feature_version)
+    scenes, kept = scenes[-_SAMPLED_SCENES:], VectorCache("views", trunk.feature_version)
     key = f"{fingerprint(scenes)} {settings.short_side} {settings.long_side}"
     if not kept.get_bytes([key]):
         random = np.random.default_rng(0)

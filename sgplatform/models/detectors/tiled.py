@@ -14,6 +14,9 @@ from sgplatform.models.detectors.tiles import TilingSettings
 from sgplatform.scene import Objects, geometry
 from sgplatform.scene.geometry import Floats, Ints
 
+_LARGE = 256
+"""A tile shows too little around a box this long to tell where a lawn or a path ends."""
+
 
 class TiledDetector(Detector):
     """An object's features come from the view that gave its box, or are the mean over its pieces."""
@@ -55,7 +58,10 @@ class TiledDetector(Detector):
             [np.arange(len(its.objects)) < len(view.given) for view, its in zip(views, answers, strict=True)]
         )
         given_features = features[is_given][np.argsort(np.argsort(homes, kind="stable"))]
-        rows = np.flatnonzero(~is_given & (wants_whole | (view_of < len(tiles))))
+        usable = wants_whole | (view_of < len(tiles))
+        if wants_whole and self.tiling.sees_whole_well(width, height):
+            usable &= (view_of == len(tiles)) | (geometry.sizes(objects.boxes).max(axis=1) < _LARGE)
+        rows = np.flatnonzero(~is_given & usable)
         objects, features, view_of = objects[rows], features[rows], view_of[rows]
 
         boxes = objects.boxes + np.tile(windows[view_of, :2], 2)

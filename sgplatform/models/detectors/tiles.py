@@ -43,6 +43,10 @@ class TilingSettings:
         """Half of the working size, and no more than a tile."""
         return _in_cells(width, height, min(_WHOLE_SCALE, self.size / max(width, height)))
 
+    def sees_whole_well(self, width: int, height: int) -> bool:
+        """Not so on a mosaic, which has to shrink further."""
+        return _WHOLE_SCALE * max(width, height) <= self.size
+
     def tiles(self, width: int, height: int) -> Floats:
         """(T, 4): as few tiles as cover a picture of this working size, all alike and as small as may be."""
         spans = product(self._spans(height), self._spans(width))
