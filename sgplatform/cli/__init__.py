@@ -1,5 +1,7 @@
 """The `sgp` command: a thin skin on the Python API. Command NAME is `command` in the module of that name."""
 
+import atexit
+import gc
 import importlib
 import keyword
 import pkgutil
@@ -45,3 +47,6 @@ class _Commands(click.Group):
 def main(ctx: click.Context, store: str | None) -> None:
     """Turn images into scene graphs, keep them in a graph database, and search them."""
     ctx.obj = store
+    # Importing torch makes a million lasting objects, and walking them costs a second of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -1,9 +1,11 @@
 """Options and output that the commands share."""
 
 import csv
+import importlib
 import json
 import sys
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from sgplatform.store import Store
 
 Row = Mapping[str, Any]
+_SECONDS_TO_JOIN = 0.4
 
 format_option = click.option(
     "--format",
@@ -49,12 +52,21 @@ parameter_option = click.option(
 )
 
 
-def current_store(*, create: bool = False) -> "Store":
-    """The store that `--store` names, open until the command ends. Only commands that add data create it."""
+def current_store(*, create: bool = False, meanwhile: str | None = None) -> "Store":
+    """The store that `--store` names, open until the command ends. Only commands that add data create it.
+
+    The module `meanwhile` is imported if there is an engine to wait for.
+    """
     from sgplatform.store import open_store
 
     context = click.get_current_context()
-    return context.with_resource(open_store(context.obj, create=create))
+    if not meanwhile:
+        return context.with_resource(open_store(context.obj, create=create))
+    with ThreadPoolExecutor(1) as pool:
+        opening = pool.submit(open_store, context.obj, create=create)
+        if wait([opening], _SECONDS_TO_JOIN).not_done:
+            importlib.import_module(meanwhile)
+        return context.with_resource(opening.result())
 
 
 def say(message: str) -> None:

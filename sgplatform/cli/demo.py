@@ -25,7 +25,7 @@ def command(context: click.Context, output: Path) -> None:
     from sgplatform.cli import find, ingest, show
     from sgplatform.retrieval.search import find as search
 
-    store = current_store(create=True)
+    store = current_store(create=True, meanwhile="sgplatform.ingest.pipeline")
     say(f"Ingesting {len(PHOTOS)} of scikit-image's photos. The first run downloads two models (260 MB).")
     photos = tuple(str(files("skimage") / "data" / name) for name in PHOTOS)
     context.invoke(ingest.command, paths=photos, dataset=DATASET)

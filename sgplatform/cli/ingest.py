@@ -62,12 +62,14 @@ def command(
         _mention_unread(found.ignored)
         found.require_files()
 
+    store = current_store(create=True, meanwhile="sgplatform.ingest.pipeline")
+
     from sgplatform.cli.import_ import print_findings
     from sgplatform.formats import ImportReport
     from sgplatform.ingest import ingest_images
 
     report = ingest_images(
-        current_store(create=True),
+        store,
         found,
         dataset=dataset,
         split=split,

@@ -52,7 +52,7 @@ def command(
     The default, fine-tune, learns from the dataset's labels and corrections.
     After an interruption, the same command resumes.
     """
-    store = current_store()
+    store = current_store(meanwhile="sgplatform.training.train")
 
     from sgplatform.models.folder import read_card
     from sgplatform.training.train import train

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sgplatform.store import Store
 
 Quality = Literal["exact", "synonym", "partial"]
-_NODE_LABELS: dict[Role, str] = {"object": "Category", "predicate": "Predicate", "attribute": "Attribute"}
+NODE_LABELS: dict[Role, str] = {"object": "Category", "predicate": "Predicate", "attribute": "Attribute"}
 
 
 @dataclass(frozen=True)
@@ -102,13 +102,13 @@ def _parse(text: str, reader: Reader) -> Pattern:
         for first in range(len(tokens))
         for _, phrase in spans(tokens, first)
     }
-    keys = [node_key(label, phrase) for label in _NODE_LABELS.values() for phrase in phrases]
+    keys = [node_key(label, phrase) for label in NODE_LABELS.values() for phrase in phrases]
     stored = set(
         reader.value("UNWIND $keys AS key MATCH (n:Sgp {key: key}) RETURN collect(key)", {"keys": keys})
     )
     own_words = {
         role: [phrase for phrase in phrases if node_key(label, phrase) in stored]
-        for role, label in _NODE_LABELS.items()
+        for role, label in NODE_LABELS.items()
     }
     try:
         return parse(text, Vocabulary(own_words))
@@ -121,7 +121,7 @@ def stored_vocabulary(reader: Reader) -> Vocabulary:
     return Vocabulary(
         {
             role: reader.value(f"MATCH (n:{label}:Sgp) RETURN collect(n.name)")
-            for role, label in _NODE_LABELS.items()
+            for role, label in NODE_LABELS.items()
         }
     )
 

@@ -139,6 +139,7 @@ def main() -> None:
             serve(layout)
     except Timeout:
         sys.exit(ALREADY_SERVED)
+    os._exit(0)  # the JVM would wait for the query of a command that was killed
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from sgplatform.retrieval.search import _NODE_LABELS
+from sgplatform.retrieval.search import NODE_LABELS
 from sgplatform.retrieval.vocabulary import ROLES, Role
 from sgplatform.store import Store
 from sgplatform.store.schema import node_key
@@ -25,7 +25,7 @@ class Completion:
 def stored_names(store: Store, role: Role, start: str, limit: int) -> list[tuple[str, int]]:
     """The names that begin so, with their uses, commonest first."""
     rows = store.cypher(
-        f"""MATCH (n:{_NODE_LABELS[role]}:Sgp) WHERE n.name STARTS WITH $start
+        f"""MATCH (n:{NODE_LABELS[role]}:Sgp) WHERE n.name STARTS WITH $start
         RETURN n.name AS name, n.count AS uses ORDER BY uses DESC, name LIMIT $limit""",
         {"start": start, "limit": limit},
     )

@@ -3,6 +3,9 @@
 import json
 import shutil
 import stat
+import subprocess
+import sys
+import time
 from ipaddress import ip_address
 
 import neo4j
@@ -85,3 +88,21 @@ def test_a_batch_that_outgrows_the_engines_memory_is_halved(tmp_path, monkeypatc
         assert store.image_ids() == []
         assert store.write_all(scenes).added == len(store.image_ids()) == 2000
         assert store.remove(dataset="default") == 2000
+
+
+def test_it_ends_although_a_killed_command_left_a_query_running(tmp_path):
+    endless = "UNWIND range(1, 100000) AS a UNWIND range(1, 100000) AS b WITH a, b WHERE a * b < 0 RETURN a"
+    script = f"import sgplatform; s = sgplatform.open_store(); print(flush=True); list(s.cypher({endless!r}))"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE) as command:
+        command.stdout.readline()
+        engine = psutil.Process(access(tmp_path / "sgp-store")["pid"])
+        time.sleep(1)
+        command.kill()
+    deadline = time.monotonic() + 60
+    while engine.is_running() and engine.status() != psutil.STATUS_ZOMBIE:
+        if time.monotonic() > deadline:
+            engine.kill()
+            pytest.fail("the engine is still running")
+        time.sleep(0.2)
+    with open_store(tmp_path / "sgp-store") as store:
+        assert store.image_ids() == []
