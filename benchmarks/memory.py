@@ -15,7 +15,7 @@ from typing import Any
 
 SGP = str(Path(sys.executable).with_name("sgp"))
 DETECTOR = 'def detect(image):\n    return [[1, 1, 9, 9], [4, 4, 15, 15]], ["person", "horse"], [0.9, 0.8]\n'
-SCENES_A_PICTURE = 5
+SCENES_A_PICTURE = 10
 
 
 def make_inputs(vrd: Path, folder: Path, scenes: int) -> None:
@@ -47,7 +47,7 @@ def peak_megabytes(folder: Path, *arguments: Any) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("vrd", type=Path, help="folder of VRD's annotation files")
-    parser.add_argument("--scenes", nargs="+", type=int, default=[20_000, 60_000])
+    parser.add_argument("--scenes", nargs="+", type=int, default=[20_000, 50_000])
     options = parser.parse_args()
     print(f"{'peak MB':>8}{'import':>8}{'export':>8}{'train':>8}{'pictures':>12}{'ingest':>8}")
     for scenes in options.scenes:

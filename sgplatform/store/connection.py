@@ -128,6 +128,9 @@ class Connection:
                 raise StoreError(
                     "the database refused: without --write, a query only reads the graph"
                 ) from error
+            if str(error.message).startswith("Could not append transaction"):
+                hint = "if its disk is full, make room and restart it"
+                raise StoreError(f"{self.location} cannot write its log; {hint}") from error
             kind = (
                 StoreUnreachableError if code.endswith(("DatabaseUnavailable", ".Terminated")) else StoreError
             )

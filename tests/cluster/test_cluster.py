@@ -76,7 +76,7 @@ def cluster(bucket):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NEO4J")}
         environment |= {"HOME": name, "HF_HUB_CACHE": HF_HUB_CACHE, "SGP_CACHE": str(cache_dir(""))}
         environment |= {"DETECTOR_NOTES": str(folder / "notes"), "DETECTOR_PAUSE": "0.05"}
-        environment |= {"RAY_health_check_failure_threshold": "60", "RAY_raylet_start_wait_time_s": "300"}
+        environment |= {"RAY_health_check_failure_threshold": "60", "RAY_agent_register_timeout_ms": "600000"}
         start = [
             str(Path(sys.executable).with_name("ray")),
             "start",
@@ -90,19 +90,22 @@ def cluster(bucket):
             f"--temp-dir={folder}",
             "--include-dashboard=false",
         ]
-        with (log := folder / "head.log").open("w") as output:
-            node = psutil.Popen(
-                [*start, *head], env=environment | {"PYTHONUNBUFFERED": "1"}, stdout=output, stderr=output
-            )
-        try:
-            wait_for(lambda: "runtime started" in log.read_text() or node.poll())
-            assert node.poll() is None, log.read_text()
-            yield address, folder
-        finally:
-            for process in [*node.children(recursive=True), node] if node.poll() is None else []:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            node.wait()
+        environment |= {"PYTHONUNBUFFERED": "1", "RAY_worker_register_timeout_seconds": "600"}
+        log = folder / "head.log"
+        for _ in range(3):  # Ray gives its node a fixed 30 seconds, which a busy machine can miss
+            with log.open("w") as output:
+                node = psutil.Popen([*start, *head], env=environment, stdout=output, stderr=output)
+            try:
+                wait_for(lambda node=node: "runtime started" in log.read_text() or node.poll())
+                if node.poll() is None:
+                    yield address, folder
+                    return
+            finally:
+                for process in [*node.children(recursive=True), node] if node.poll() is None else []:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+                node.wait()
+        pytest.fail(log.read_text())
 
 
 def at_home(scene, job):
@@ -122,7 +125,6 @@ def test_a_worker_is_killed_and_the_graph_is_that_of_one_process(job, neo4j_stor
     os.kill(int(first[0].name), signal.SIGKILL)
     status, output = command.end()
     assert status == 0 and f'"ingested": {PICTURES},' in output, output
-    print(output)
     job.assert_whole(neo4j_store)
     assert len(list((folder / "notes").iterdir())) > 1
 

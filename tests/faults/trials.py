@@ -81,24 +81,31 @@ def test_the_embedded_store_fills_its_disk(job, disk):
         job.assert_resumes(store)
 
 
-def test_neo4j_is_killed_restarted_and_fills_its_disk(job, disk, monkeypatch):
+@pytest.fixture
+def server(disk):
     server = Server(disk / "neo4j")
     server.start()
-    try:
-        with open_store(server.address) as store:
-            for fault in (server.kill, server.stop):
-                job.prepare(store)
-                command = job.start(store, pause=0.3)
-                wait_for(lambda: predicted(store))
-                fault()
-                server.start()
-                assert command.end()[0] == 0
-                job.assert_whole(store)
+    yield server
+    server.stop()
+    shutil.copytree(disk / "neo4j" / "logs", disk.with_name("logs"))  # or they would go with the tmpfs
 
-            monkeypatch.setenv("TEST_PATIENCE", "1")
-            fill_during_ingest(job, store, disk)
-            server.stop()  # Neo4j takes no more writes until it is restarted
+
+def test_neo4j_is_killed_and_restarted(job, server):
+    with open_store(server.address) as store:
+        for fault in (server.kill, server.stop):
+            job.prepare(store)
+            command = job.start(store, pause=0.3)
+            wait_for(lambda: predicted(store))
+            fault()
             server.start()
-            job.assert_resumes(store)
-    finally:
-        server.stop()
+            assert command.end()[0] == 0
+            job.assert_whole(store)
+
+
+def test_neo4j_fills_its_disk(job, server, disk, monkeypatch):
+    monkeypatch.setenv("TEST_PATIENCE", "1")
+    with open_store(server.address) as store:
+        assert "disk" in fill_during_ingest(job, store, disk)
+        server.stop()  # Neo4j takes no more writes until it is restarted
+        server.start()
+        job.assert_resumes(store)
