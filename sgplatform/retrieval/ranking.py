@@ -26,9 +26,17 @@ def ranked_rows(
 
     def check(images: list[str], best: int) -> list[Row]:
         parameters = {**statement.parameters, "images": images, "limit": best, "min_score": min_score}
-        return reader.rows(statement.for_given_images, parameters)
+        rows = reader.rows(statement.for_given_images, parameters)
+        if all(map(_is_whole, rows)):
+            return rows
+        return list(filter(_is_whole, reader.rows(statement.for_given_images, parameters)))
 
     return best_first(_candidates(pattern, scope, reader), check, limit, min_score)
+
+
+def _is_whole(row: Row) -> bool:
+    """A commit in the middle of a statement can take away the objects that it has just matched."""
+    return {thing for things in row["things"] for thing in things} <= {one["thing"] for one in row["objects"]}
 
 
 def _candidates(pattern: Pattern, scope: Scope, reader: Reader) -> Candidates:

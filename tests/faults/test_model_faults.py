@@ -89,7 +89,7 @@ def test_no_network(job, store, tmp_path):
             "SGP_CACHE": str(tmp_path),
         }
 
-        def ingest(**more):
+        def ingest(*options, **more):
             command = [
                 sys.executable,
                 "-c",
@@ -97,13 +97,13 @@ def test_no_network(job, store, tmp_path):
                 "--store",
                 store.location,
             ]
-            arguments = map(str, ["ingest", job.photos, *job.options])
+            arguments = map(str, ["ingest", job.photos, *job.options, *options])
             return subprocess.run(
                 [*command, *arguments], env=environment | more, capture_output=True, text=True
             )
 
         if store.engine == "embedded":  # it fails before anything is written
-            uncached = ingest(HF_HUB_CACHE=str(tmp_path / "empty"))
+            uncached = ingest("--detector", "facebook/detr-resnet-50", HF_HUB_CACHE=str(tmp_path / "empty"))
             *bar, line = uncached.stderr.splitlines()
             assert uncached.returncode == 1 and len(bar) <= 1 and "not cached, and cannot be fetched" in line
         assert ingest().returncode == 0
