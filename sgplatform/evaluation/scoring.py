@@ -8,12 +8,11 @@ import numpy as np
 
 from sgplatform.evaluation.metrics import Protocol, Recall, Tally
 from sgplatform.evaluation.ranking import ScoredPairs
-from sgplatform.evaluation.tasks import DETECTION_TASKS
 from sgplatform.models.relations.base import PairScores, RelationModel
-from sgplatform.models.relations.selection import evidence
+from sgplatform.models.relations.selection import SIZE
 from sgplatform.priors.statistics import Statistics
 from sgplatform.progress import progress_bar
-from sgplatform.scene import Relations, SceneGraph
+from sgplatform.scene import Relations, SceneGraph, geometry
 from sgplatform.scene.geometry import Ints
 
 OBJECTS_PER_BATCH = 1000
@@ -26,19 +25,13 @@ def given_pairs(truth: SceneGraph) -> Ints:
 
 
 def as_prediction(
-    task: str,
-    scene: SceneGraph,
-    scores: PairScores,
-    predicates: Sequence[str],
-    calibration: Sequence[float] = (),
+    task: str, scene: SceneGraph, scores: PairScores, predicates: Sequence[str], size_weight: float = 0
 ) -> ScoredPairs:
     """Rank by Pr(subject) Pr(object) salience Pr(predicate); by the last alone where the pairs are given."""
     ranked_by = scores.probabilities
-    if calibration and len(scores.pairs):
-        others = evidence(scene, scores, ranked_by.argmax(axis=1))[:, 1 : len(calibration)] @ calibration[1:]
-        ranked_by = ranked_by ** calibration[0] * np.exp(others)[:, None]
-    elif task != "predicate":
-        ranked_by = ranked_by * (scores.salience * scene.objects.scores[scores.pairs].prod(axis=1))[:, None]
+    if task != "predicate":
+        boxes = scene.objects.scores * geometry.area(scene.objects.boxes) ** size_weight
+        ranked_by = ranked_by * (scores.salience * boxes[scores.pairs].prod(axis=1))[:, None]
     return ScoredPairs(scene.objects, scores.pairs, predicates, ranked_by)
 
 
@@ -47,15 +40,14 @@ def predict(model: RelationModel, task: str, scenes: Sequence[SceneGraph]) -> li
     pairs = [given_pairs(scene) for scene in scenes] if task == "predicate" else None
     answers = model.score([replace(scene, relations=Relations()) for scene in scenes], pairs)
     return [
-        as_prediction(task, scene, answer, model.predicates, _calibration_for(model, task, scene))
+        as_prediction(task, scene, answer, model.predicates, _size_weight(model, scene))
         for scene, answer in zip(scenes, answers, strict=True)
     ]
 
 
-def _calibration_for(model: RelationModel, task: str, scene: SceneGraph) -> Sequence[float]:
-    """On the boxes of the very detector that a model was calibrated for, its calibrated scores rank."""
-    fits = task in DETECTION_TASKS and model.is_calibrated_for(scene.objects.sources)
-    return model.card.calibration if fits else ()
+def _size_weight(model: RelationModel, scene: SceneGraph) -> float:
+    """A detector also finds what is too small to mention. A calibration for it knows how much that matters."""
+    return model.card.calibration[SIZE] if model.is_calibrated_for(scene.objects.sources) else 0
 
 
 def score_pairs(

@@ -18,6 +18,8 @@ NESTED_SHARE = 0.8
 RIVAL_SHARE = 0.5
 """A second wearer of one tie, or a second lawn under one chair, needs this share of the first's score."""
 LEAST_TRUST = 0.85
+SIZE = 4
+"""The column of `evidence`, and the weight of a calibration, for the size of the boxes."""
 _ROWS_AT_ONCE = 128
 TELLING_CHANCE, TELLING_LIFT = 0.15, 8
 """A pair's second predicate must be this likely, and this many times likelier than it is in general."""
