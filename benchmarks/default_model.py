@@ -7,7 +7,6 @@ DATA holds vrd/ and aug/. docs/models.md has the results.
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -21,7 +20,6 @@ from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.loading import network_of
 from sgplatform.priors.statistics import Statistics, statistics_of
 from sgplatform.scene import SceneGraph
-from sgplatform.training.calibration import calibration_error, outcomes, with_detections
 from sgplatform.training.job import Job, hold_out
 from sgplatform.training.recipes import read_recipe
 from sgplatform.training.registry import find_model, load_model
@@ -63,18 +61,6 @@ def fitted(recipe: str, scenes: Scenes, parent: str | None = None) -> RelationMo
     return network_of(Job(plan, training, validation, statistics_of(training), parent=start).run(), recipe)
 
 
-def reliability(name: str, model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]]) -> str:
-    scores, right = outcomes(model, scenes)
-    bands = [
-        (low, (scores >= low) & (scores < high)) for low, high in ((0, 0.1), (0.1, 0.2), (0.2, 0.4), (0.4, 2))
-    ]
-    shares = ", ".join(
-        f"from {low}: {right[rows].mean():.2f} of {rows.sum()}" for low, rows in bands if rows.any()
-    )
-    error, kept = calibration_error(scores, right), len(scores) / len(scenes)
-    return f"{name}: calibration error {error:.3f}, {kept:.1f} relations a scene; right {shares}"
-
-
 def cell(figures: Sequence[float]) -> str:
     return "/".join(f"{value:.1f}" for value in figures)
 
@@ -92,10 +78,7 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.command(help=__doc__)
 @click.argument("data", type=FOLDER)
 @click.option("--lu", type=FOLDER, help="Lu et al.'s repository, for their R-CNN boxes.")
-@click.option(
-    "--vrd-images", type=FOLDER, help="VRD's test images, for the pixel branch and the calibration."
-)
-@click.option("--aug-images", type=FOLDER, help="AUG's images, for the calibration.")
+@click.option("--vrd-images", type=FOLDER, help="VRD's test images, for the pixel branch.")
 @click.option("--photo", default="photo", help="Another model in place of the bundled one.")
 @click.option("--aerial", default="aerial", help="Another model in place of the bundled one.")
 @click.option("--fine-tune", is_flag=True, help=f"Also teach the photo model {FEW_SCENES} scenes of AUG.")
@@ -103,7 +86,6 @@ def main(
     data: Path,
     lu: Path | None,
     vrd_images: Path | None,
-    aug_images: Path | None,
     photo: str,
     aerial: str,
     fine_tune: bool,
@@ -111,7 +93,7 @@ def main(
     vrd, core, overhead = data / "vrd", load_model(None, photo), load_model(None, aerial)
     seen = statistics_of(read_scenes("vrd", vrd / "annotations_train.json"))
     test = list(read_scenes("vrd", vrd / "annotations_test.json", images=vrd_images))
-    aug = list(read_scenes("vg-h5", data / "aug" / "AUG.h5", label_map="aug", images=aug_images))
+    aug = list(read_scenes("vg-h5", data / "aug" / "AUG.h5", label_map="aug"))
     aug_train, aug_test = ([scene for scene in aug if scene.split == split] for split in ("train", "test"))
     aug_seen = statistics_of(aug_train)
 
@@ -122,18 +104,11 @@ def main(
     *constrained, free, free_mean = aug_figures(overhead, aug_test, aug_seen)
     columns = {"Whole test set": on_vrd(core, test) + constrained}
     notes = [f"AUG without the graph constraint: R {cell(free)}, mR {cell(free_mean)}"]
-    if aug_images:
-        detected = list(with_detections(aug_test, profile="aerial"))
-        notes.append(reliability("aerial, on its profile's boxes of AUG test", overhead, detected))
     if vrd_images:
         parts = json.loads((vrd / "pixel_split.json").read_text())
         fit, score = ([each for each in test if each.image.name in parts[part]] for part in ("fit", "score"))
         columns["`score`, core"] = on_vrd(core, score)
         columns["`score`, with pixels"] = on_vrd(fitted("photo-pixels", fit, photo), score)
-        detected = list(with_detections(score))
-        notes.append(reliability("photo, on the default detector's boxes of `score`", core, detected))
-        core.card = replace(core.card, calibration=[])
-        notes.append(reliability("the same without calibration", core, detected))
     if fine_tune:
         few = hold_out(aug_train, 0)[0][:FEW_SCENES]
         for name, model in (

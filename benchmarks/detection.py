@@ -21,7 +21,10 @@ from sgplatform.evaluation.files import read_predictions
 from sgplatform.ingest.profile import load_profile
 from sgplatform.models.detectors.dense_naming import BoxNamer
 from sgplatform.models.device import pick_device
+from sgplatform.models.folder import read_card
+from sgplatform.models.relations.base import RelationModel
 from sgplatform.priors.statistics import statistics_of
+from sgplatform.training.calibration import calibration_error, outcomes
 from sgplatform.training.registry import find_model
 
 Scenes = Sequence[SceneGraph]
@@ -37,6 +40,21 @@ def precision(truths: Scenes, found: Scenes) -> list[float]:
     return [figures[name] for name in ("mAP", "AP50", "federated AP50")]
 
 
+def ingested(found: Scenes, detector: str) -> list[SceneGraph]:
+    least = read_card(find_model(None, detector).folder).settings["min_score"]
+    return [replace(its, objects=its.objects[its.objects.scores >= least]) for its in found]
+
+
+def reliability(model: RelationModel, truths: Scenes, kept: Scenes) -> None:
+    scores, right = outcomes(model, list(zip(truths, kept, strict=True)))
+    print(
+        f"Ingest keeps {np.mean([len(its.objects) for its in kept]):.1f} boxes and "
+        f"{len(scores) / len(kept):.1f} relations an image. Their mean score is {scores.mean():.3f}, "
+        f"{right.mean():.3f} are annotated, "
+        f"and the calibration error is {calibration_error(scores, right):.3f}."
+    )
+
+
 def on_vrd(folder: Path, images: Path, lu: Path | None, full: bool) -> None:
     names = set(json.loads((folder / "pixel_split.json").read_text())["score"])
     test = read_scenes("vrd", folder / "annotations_test.json", images=images)
@@ -48,13 +66,10 @@ def on_vrd(folder: Path, images: Path, lu: Path | None, full: bool) -> None:
         recalls = (score_model(model, truths, protocol, None, found).figures for protocol in protocols)
         row(title, *([its["R@50"], its["R@100"]] for its in recalls), precision(truths, found))
 
-    print(
-        "| VRD `score` | Relationship, k=1 | Phrase, k=1 | Relationship, k=70 | Phrase, k=70 | mAP/AP50/federated |"
-    )
+    print("| VRD `score` | Relationship, k=1 | Phrase, k=1 | Both at k=70 | | mAP/AP50/federated |")
     found = SplitDetector(None, profile)(truths, progress=True)
     report("photo-detector", found)
-    kept = [replace(its, objects=its.objects[its.objects.scores >= 0.7]) for its in found]
-    report(f"Its {np.mean([len(its.objects) for its in kept]):.0f} boxes an image that ingest keeps", kept)
+    report("The boxes that ingest keeps", kept := ingested(found, "photo-detector"))
     if full:
         exact = replace(profile.detector, short_side=800, long_side=1333, precision="float32")
         report(
@@ -62,6 +77,7 @@ def on_vrd(folder: Path, images: Path, lu: Path | None, full: bool) -> None:
         )
     if lu:
         report("Lu's boxes", read_predictions(lu / "data" / "objectDetRCNN.mat", truths, folder))
+    reliability(model, truths, kept)
 
 
 def on_aug(file: Path, images: Path, others: Sequence[str]) -> None:
@@ -87,6 +103,8 @@ def on_aug(file: Path, images: Path, others: Sequence[str]) -> None:
     ]:
         found = finder(truths, progress=True)
         row(f"SGDet, {title}", *recalls("sgdet", found), precision(truths, found))
+        if title == "aerial-detector":
+            reliability(model, truths, ingested(found, title))
 
 
 @click.command(help=__doc__)

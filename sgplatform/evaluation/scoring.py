@@ -46,7 +46,7 @@ def predict(model: RelationModel, task: str, scenes: Sequence[SceneGraph]) -> li
 
 
 def _size_weight(model: RelationModel, scene: SceneGraph) -> float:
-    """A detector also finds what is too small to mention. A calibration for it knows how much that matters."""
+    """A detector also finds what is too small to mention. Its calibration knows how much that matters."""
     return model.card.calibration[SIZE] if model.is_calibrated_for(scene.objects.sources) else 0
 
 

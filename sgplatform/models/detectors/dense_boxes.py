@@ -51,14 +51,14 @@ def sample_grids(
 
     One lookup serves all levels. On a CPU its gradient is several times faster than that of `roi_align`.
     """
-    table, start = [], 0
+    table, count = [], 0
     for (height, width), stride in zip(shapes, strides, strict=True):
-        table.append([width, height, stride, start])
-        start += width * height
+        table.append([width, height, stride, count])
+        count += width * height
     about = torch.tensor(table, device=boxes.device)[levels]
-    limits, stride, start = about[..., :2, None] - 1, about[..., 2:3, None], about[..., 3]
+    limits, spacing, start = about[..., :2, None] - 1, about[..., 2:3, None], about[..., 3]
     steps = (torch.arange(side, device=boxes.device) + 0.5) / side
-    points = (boxes[..., :2, None] + steps * (boxes[..., 2:] - boxes[..., :2])[..., None]) / stride - 0.5
+    points = (boxes[..., :2, None] + steps * (boxes[..., 2:] - boxes[..., :2])[..., None]) / spacing - 0.5
     beyond = (points < -0.5) | (points > limits + 0.5)
     points = points.clamp(min=0).minimum(limits)
     below = points.long()

@@ -57,6 +57,7 @@ class Reduction(nn.Module):
     def fit(self, cells: Sequence[Tensor]) -> None:
         """To sampled cells (N, C) of each map. Weak components are lifted most of the way to white."""
         for layer, rows in zip(self.layers, cells, strict=True):
+            assert isinstance(layer, nn.Linear)
             variances, axes = torch.linalg.eigh(rows.float().T.cov())
             count = layer.out_features
             variances = variances[-count:].clamp(min=1e-4 * variances[-1] + 1e-9)
@@ -120,7 +121,7 @@ class DenseHead(nn.Module):
                 layer.bias.zero_()
             self.proposal.bias[4] = -4
             self.classes.bias[-1] = 4
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def pyramid(self, reduced: Sequence[Tensor], dtype: torch.dtype) -> Pyramid:
         fine, middle, top, encoded = frozen = [self._thinned(level.to(dtype)) for level in reduced]
