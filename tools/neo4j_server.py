@@ -39,7 +39,7 @@ server.directories.import=import
 server.memory.pagecache.size={page_cache}
 dbms.security.auth_enabled=true
 dbms.usage_report.enabled=false
-db.tx_log.preallocate=false
+db.tx_log.rotation.size=32m
 db.tx_log.rotation.retention_policy=keep_none
 """
 START_SECONDS = 300

@@ -1,6 +1,5 @@
 """The `sgp` command: a thin skin on the Python API. Command NAME is `command` in the module of that name."""
 
-import atexit
 import gc
 import importlib
 import keyword
@@ -49,4 +48,3 @@ def main(ctx: click.Context, store: str | None) -> None:
     ctx.obj = store
     # Importing torch makes a million lasting objects, and walking them costs a second of a short command.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)

@@ -71,13 +71,13 @@ def fill_during_ingest(job, store, disk):
     print(output)
     for filler in disk.glob("filler-*"):
         filler.unlink()
-    assert status == 1 and output.splitlines()[-1].startswith("Error: ")
-    return output.splitlines()[-1]
+    return status, output.splitlines()[-1]
 
 
 def test_the_embedded_store_fills_its_disk(job, disk):
     with open_store(disk / "store") as store:
-        assert "space" in fill_during_ingest(job, store, disk)
+        status, message = fill_during_ingest(job, store, disk)
+        assert status == 1 and message.startswith("Error: ") and "space" in message
         job.assert_resumes(store)
 
 
@@ -105,7 +105,7 @@ def test_neo4j_is_killed_and_restarted(job, server):
 def test_neo4j_fills_its_disk(job, server, disk, monkeypatch):
     monkeypatch.setenv("TEST_PATIENCE", "1")
     with open_store(server.address) as store:
-        assert "disk" in fill_during_ingest(job, store, disk)
-        server.stop()  # Neo4j takes no more writes until it is restarted
+        assert fill_during_ingest(job, store, disk)[0] == 0  # its log has room set aside
+        server.kill()
         server.start()
-        job.assert_resumes(store)
+        job.assert_whole(store)
