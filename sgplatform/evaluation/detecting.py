@@ -40,11 +40,6 @@ class SplitDetector:
         self.seen = sources.seen_by(store, [self.version], named=detector or settings.model)
 
     def __call__(self, truths: Sequence[SceneGraph], *, progress: bool = False) -> list[SceneGraph]:
-        if without := [truth.image.name for truth in truths if not truth.image.paths]:
-            raise InputError(
-                f"this task needs detections, and {len(without):,} images, such as {without[0]}, "
-                "have no file to detect in; import the dataset with --images, or give --boxes"
-            )
         found = sources.each(self._cached.detections, truths, "Detecting", progress=progress)
         best = [replace(scene, objects=scene.objects[:MOST_BOXES]) for scene in found]
         return sources.in_words_of(truths, best, self._rename)
@@ -68,6 +63,7 @@ def evaluate_detector(
         truths = [scene for scene in scenes if len(scene.objects) and not scene.partly_labelled]
         if not truths:
             raise InputError(f"the {split} split of {dataset} has no human boxes to score against")
+        sources.require_files(truths)
         finder = SplitDetector(store, profile, detector, classes, device)
         trained_on = sources.count_seen(finder.version, finder.seen, truths, allow=allow_seen)
         figures = mean_average_precision(truths, finder(truths, progress=progress))

@@ -68,6 +68,14 @@ def split_scenes(store: "Store", dataset: str, split: str) -> list[SceneGraph]:
     raise InputError(f"dataset {dataset} has no split {split}; it has: {splits}")
 
 
+def require_files(truths: Sequence[SceneGraph]) -> None:
+    if without := [truth.image.name for truth in truths if not truth.image.paths]:
+        raise InputError(
+            f"this task needs detections, and {len(without):,} images, such as {without[0]}, "
+            "have no file to detect in; import the dataset with --images, or give --boxes"
+        )
+
+
 def in_words_of(
     truths: Sequence[SceneGraph], answers: Sequence[SceneGraph], rename: Mapping[str, str] | None = None
 ) -> list[SceneGraph]:

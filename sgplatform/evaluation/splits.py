@@ -126,11 +126,13 @@ def evaluate(
             elif detects or (unanswered and not boxes):
                 from sgplatform.evaluation.detecting import SplitDetector
 
+                sources.require_files(truths)
                 finder = SplitDetector(store, profile, detector, classes, device)
                 seen |= finder.seen | scorer.seen_by_score([finder.version])
             else:
                 seen |= sources.seen_by(store, _finders(answers)) | scorer.seen_by_score(_finders(answers))
-            trained_on = sources.count_seen(version, seen, truths, allow=allow_seen)
+            together = " with ".join(each.version for each in (scorer, namer, finder) if each)
+            trained_on = sources.count_seen(together, seen, truths, allow=allow_seen)
             if namer:
                 answers = sources.each(namer.classify, truths, "Classifying", progress=progress)
             elif finder:
