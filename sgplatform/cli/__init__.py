@@ -4,6 +4,7 @@ import gc
 import importlib
 import keyword
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -48,3 +49,14 @@ def main(ctx: click.Context, store: str | None) -> None:
     ctx.obj = store
     # Importing torch makes a million lasting objects, and walking them costs a second of a short command.
     gc.set_threshold(100_000)
+    if "pandas" not in sys.modules and not {*ctx.help_option_names} & {*sys.argv}:
+        _import_driver_without_pandas()
+
+
+def _import_driver_without_pandas() -> None:
+    """Where pandas is installed the driver imports it, and that triples the time of a search."""
+    sys.modules["pandas"] = None  # type: ignore[assignment]
+    try:
+        importlib.import_module("neo4j")
+    finally:
+        del sys.modules["pandas"]
