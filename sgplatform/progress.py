@@ -10,7 +10,8 @@ from rich.text import Text
 
 class _RateColumn(bars.ProgressColumn):
     def render(self, task: bars.Task) -> Text:
-        return Text(f"{task.finished_speed or task.speed or 0:,.1f} {task.fields['unit']}/s")
+        seconds = task.finished_time or task.elapsed
+        return Text(f"{task.completed / seconds if seconds else 0:,.1f} {task.fields['unit']}/s")
 
 
 @contextmanager

@@ -23,6 +23,8 @@ from sgplatform.synonyms import SAME, canonical
 
 _SAME_BOX_IOU, _VOTING_IOU = 0.5, 0.6
 LEAST_CHANCE = 0.02
+_MISREAD = {"cup": "glasses", "wine glass": "glasses"}
+"""VRD has one class for spectacles and for drinking glasses."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,8 @@ def merged_boxes(boxes: Floats, chances: NDArray[np.floating], least: float) -> 
 
 def joined(coco: Objects, added: Objects) -> Objects:
     """Both, the best first. Where DETR sees a `dining table`, the head's `table` is the same thing."""
-    alike = np.array(added.labels, str)[:, None] == np.array(list(map(canonical, coco.labels)), str)
+    words = [_MISREAD.get(label, canonical(label)) for label in coco.labels]
+    alike = np.array(added.labels, str)[:, None] == np.array(words, str)
     repeats = alike & (geometry.iou(added.boxes[:, None], coco.boxes[None]) > _SAME_BOX_IOU)
     both = Objects.concatenate([coco, added[~repeats.any(axis=1)]])
     return both[np.argsort(-both.scores, kind="stable")]
