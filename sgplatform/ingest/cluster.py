@@ -14,10 +14,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 from sgplatform.errors import InputError, ModelError, SgpError
 from sgplatform.images.finding import Failure
@@ -25,6 +24,7 @@ from sgplatform.images.paths import ImagePath
 from sgplatform.ingest.choice import Choice
 from sgplatform.ingest.planning import FILES_A_CHECK, Hashed, hash_files
 from sgplatform.scene import Objects, SceneGraph
+from sgplatform.store.reading import in_chunks
 
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 try:
@@ -33,7 +33,6 @@ try:
 except ModuleNotFoundError as error:
     raise InputError("running on a cluster needs Ray: install sgplatform's extra 'ray'") from error
 
-T = TypeVar("T")
 FILES_A_ROUND = 200_000
 """Ray Data wants its input listed beforehand, so a larger run goes in rounds, each with new actors."""
 FILES_A_TASK = {"cuda": 256, "cpu": 16}
@@ -92,7 +91,7 @@ class Cluster:
 
     def hash_files(self, files: Iterable[ImagePath]) -> Iterator[Hashed | Failure]:
         task, started = ray.remote(_hash_all), deque[Any]()
-        for some in _groups(files, FILES_A_CHECK):
+        for some in in_chunks(files, FILES_A_CHECK):
             started.append(task.remote([_absolute(path) for path in some]))
             if len(started) > _MOST_CORES_A_WORKER * self._workers:
                 yield from ray.get(started.popleft())
@@ -108,9 +107,9 @@ class Cluster:
     ) -> Iterator[SceneGraph]:
         """As `Pipeline.scenes`. Ray gives the task of a worker that died to another."""
         order = _Order.of(self._choice, self._device, boxes)
-        for files in _groups(paths, FILES_A_ROUND):
+        for files in in_chunks(paths, FILES_A_ROUND):
             size = min(FILES_A_TASK[self._device], -(-len(files) // self._workers))
-            tasks = [{"files": pickle.dumps(some)} for some in _groups(files, size)]
+            tasks = [{"files": pickle.dumps(some)} for some in in_chunks(files, size)]
             workers = min(self._workers, len(tasks))
             attempts = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Attempts).remote()
             predicted = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
@@ -202,9 +201,3 @@ def _absolute(path: ImagePath) -> ImagePath:
 
 def _contents(folder: Path) -> dict[Path, bytes]:
     return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
-def _groups(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while group := list(islice(remaining, size)):
-        yield group

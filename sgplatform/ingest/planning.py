@@ -11,9 +11,10 @@ from sgplatform.images.reading import file_digest, probe
 from sgplatform.ingest.choice import Choice
 from sgplatform.ingest.patience import Patience
 from sgplatform.ingest.report import Tally
-from sgplatform.ingest.streams import batched_by, in_threads
+from sgplatform.ingest.streams import in_threads
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.store import Store
+from sgplatform.store.reading import in_chunks
 
 Hashed = tuple[ImagePath, str]
 FILES_A_CHECK = 256
@@ -46,7 +47,7 @@ class Planner:
 
     def unfinished(self, files: Iterable[Hashed]) -> Iterator[ImagePath]:
         """One file of each content to predict, but for those that are put off."""
-        for some in batched_by(lambda _: None, files, FILES_A_CHECK):
+        for some in in_chunks(files, FILES_A_CHECK):
             yield from self._sort(some, may_put_off=True)
 
     def put_off(self) -> Iterator[ImagePath]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import NotFoundError
@@ -12,6 +12,7 @@ from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import ImageRows, image_info, record_of, stored_rows
 from sgplatform.store.schema import collected, node_key, run_rows
 
+T = TypeVar("T")
 IMAGES_A_READ = 500
 
 _IMAGE = "MATCH (i:Sgp {key: row}) RETURN properties(i), [(i)<-[:HOLDS]-(f:Sgp) | f.path]"
@@ -30,8 +31,8 @@ class StoredImage(NamedTuple):
     datasets: frozenset[str]
 
 
-def in_chunks(ids: Iterable[str], size: int = IMAGES_A_READ) -> Iterator[list[str]]:
-    remaining = iter(ids)
+def in_chunks(items: Iterable[T], size: int = IMAGES_A_READ) -> Iterator[list[T]]:
+    remaining = iter(items)
     return iter(lambda: list(islice(remaining, size)), [])
 
 

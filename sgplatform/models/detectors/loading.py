@@ -70,9 +70,7 @@ def trained_detector(model: str, store: "Store | None" = None) -> FoundModel | N
 
 def _pretrained(settings: DetectorSettings, device: torch.device) -> Detector:
     if is_plain_detr(settings.model):
-        detector = DetrDetector(settings.filled(), device)
-        detector.settings = settings.filled()
-        return detector
+        return DetrDetector(settings, device)
     from sgplatform.models.detectors.zero_shot import ZERO_SHOT
 
     return ZERO_SHOT.get(model_config(settings.model).get("model_type", ""), PretrainedDetector)(
@@ -95,9 +93,7 @@ def _of_folder(settings: DetectorSettings, device: torch.device, found: FoundMod
         raise ModelError(f"{found.name} has the architecture {card.architecture!r}, which this version lacks")
     from sgplatform.models.detectors.dense import DenseDetector
 
-    detector = DenseDetector(settings, device, found.folder, found.name)
-    detector.settings = settings
-    return detector
+    return DenseDetector(settings, device, found.folder, found.name)
 
 
 def _labelled(detector: Detector, settings: DetectorSettings) -> Detector:
