@@ -11,6 +11,7 @@ import argparse
 import math
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -78,7 +79,7 @@ def main() -> None:
     workers = options.workers or pipeline.workers_for(options.count)
     on_gpu: dict[str, SceneGraph] = {}
 
-    def ours(files: list[Path], workers: int) -> Iterator[object]:
+    def ours(files: list[Path], workers: int, pipeline: Pipeline = pipeline) -> Iterator[object]:
         for scene in pipeline.scenes(files, workers=workers):
             yield on_gpu.setdefault(scene.id, scene)
 
@@ -89,12 +90,16 @@ def main() -> None:
         "stock DETR alone, batches of 16": (partial(stock, model, loaders=0, half=False), 40),
     }
     if pipeline.device.type == "cuda":
+        profile = replace(pipeline.profile, detector=replace(pipeline.profile.detector, cuda_graphs=True))
+        replayed = partial(ours, pipeline=Pipeline(profile, device=options.device))
         rivals["the same, float16, 12 loaders"] = (partial(stock, model, loaders=12, half=True), 10)
-    print(f"{pipeline.device!s:<34}{'images':>8}{'steady/s':>10}{'overall/s':>10}")
+        rivals["sgplatform, CUDA graphs, one process"] = (partial(replayed, workers=1), 5)
+        rivals[f"the same, {workers} workers"] = (partial(replayed, workers=workers), 1)
+    print(f"{pipeline.device!s:<38}{'images':>8}{'steady/s':>10}{'overall/s':>10}")
     for title, (work, share) in rivals.items():
         files = list(islice(cycle(photos), math.ceil(options.count / share)))
         steady, overall = rates(work, files)
-        print(f"{title:<34}{len(files):>8}{steady:>10.1f}{overall:>10.1f}", flush=True)
+        print(f"{title:<38}{len(files):>8}{steady:>10.1f}{overall:>10.1f}", flush=True)
     write_scenes("jsonl", on_gpu.values(), options.out)
     print(f"{len(on_gpu)} scenes are in {options.out}")
 

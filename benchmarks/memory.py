@@ -1,6 +1,6 @@
 """Peak memory of import, export, training and ingest, at one size and at a larger one. Linux only.
 
-Scenes are the small ones of scale.py. Ingest reads tiny pictures with a detector that costs nothing, since
+Scenes are those of search_stores.py. Ingest reads tiny pictures with a detector that costs nothing, since
 the models' memory does not depend on the number of files. The engine has a fixed heap; see scale.py.
 """
 
@@ -20,11 +20,11 @@ SCENES_A_PICTURE = 10
 
 def make_inputs(vrd: Path, folder: Path, scenes: int) -> None:
     from PIL import Image
-    from scale import small_scenes
+    from search_stores import generated_scenes
 
     from sgplatform import write_scenes
 
-    write_scenes("jsonl", small_scenes(vrd, range(scenes)), folder / "scenes.jsonl")
+    write_scenes("jsonl", generated_scenes(vrd, range(scenes)), folder / "scenes.jsonl")
     (folder / "tiny.py").write_text(DETECTOR)
     (folder / "plain.toml").write_text("[attributes]\nenabled = false\n")
     for number in range(scenes // SCENES_A_PICTURE):

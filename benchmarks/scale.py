@@ -3,68 +3,28 @@
 `load` fills the stores, with default settings, and resumes. It logs every 50,000 scenes, and keeps a copy
 of each store at a tenth of its size. `compare` then writes to both sizes in turns, and searches them.
 
-The scenes are small, to keep the load short: a VRD relation and one that shares an object with it, so about
-3 objects and 2 relations, with jittered boxes. Half are human labels, half predictions for a file.
+The scenes are those of search_stores.py, with about 7 objects and 7 relations.
 """
 
 import argparse
-import hashlib
 import os
-import random
 import shutil
 import statistics
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import psutil
 from search import PATTERNS, found, timed
-from search_stores import ATTRIBUTE_WEIGHTS, ATTRIBUTES, DATASET, ENGINES, running
+from search_stores import ENGINES, generated_scenes, real_scenes, running
 
-from sgplatform.formats import read_scenes
-from sgplatform.names import HUMAN
-from sgplatform.scene import ImageInfo, SceneBuilder, SceneGraph
-from sgplatform.scene.graph import ID_LENGTH
 from sgplatform.store import Store, open_store
 
 STEPS = 20
 COLUMNS = ("scenes", "scenes/s", "client ms", "engine ms", "client MB", "engine MB", "disk MB")
-
-
-@cache
-def fragments(vrd: Path) -> list[tuple[ImageInfo, dict[int, Any], list[Any]]]:
-    """For each VRD relation: its image, the labels and boxes by row, and the relation with a neighbour."""
-    rng, every = random.Random(0), []
-    for scene in read_scenes("vrd", vrd / "annotations_train.json", dataset=DATASET):
-        objects = list(zip(scene.objects.labels, scene.objects.boxes.tolist(), strict=True))
-        relations = list(zip(scene.relations.pairs.tolist(), scene.relations.predicates, strict=True))
-        for first in relations:
-            near = [one for one in relations if one is not first and set(one[0]) & set(first[0])]
-            chosen = [first, *rng.sample(near, min(len(near), 1))]
-            every.append((scene.image, {row: objects[row] for pair, _ in chosen for row in pair}, chosen))
-    return every
-
-
-def small_scenes(vrd: Path, numbers: range) -> Iterator[SceneGraph]:
-    rng = random.Random(numbers.start)
-    for number in numbers:
-        size, objects, relations = rng.choice(fragments(vrd))
-        human, name = number % 2 == 0, f"{number}.jpg"
-        builder, rows = SceneBuilder(HUMAN if human else "model"), {}
-        for row, (label, (x1, y1, x2, y2)) in objects.items():
-            box = x1, y1, x2 + rng.random(), y2 + rng.random()
-            rows[row] = builder.add_object(label, box, 1 if human else rng.random() ** (1 / 6))
-        for (subject, target), predicate in relations:
-            builder.add_relation(rows[subject], predicate, rows[target], 1 if human else rng.random())
-        if rng.random() < 0.2:
-            attribute = rng.choices(ATTRIBUTES, ATTRIBUTE_WEIGHTS)[0]
-            builder.add_attribute(0, attribute, 1 if human else rng.random())
-        file = () if human else (hashlib.sha256(name.encode()).hexdigest()[:ID_LENGTH], (f"/photos/{name}",))
-        yield builder.build(ImageInfo(name, size.width, size.height, *file), dataset=DATASET, split="train")
 
 
 @contextmanager
@@ -88,7 +48,7 @@ def _last_parts(arguments: list[str]) -> list[str]:
 
 
 def stored(store: Store) -> int:
-    return sum(row["n"] for row in store.cypher("MATCH (d:Dataset:Sgp) RETURN d.count AS n"))
+    return sum(store.dataset_sizes().values())
 
 
 def megabytes_in(folder: Path) -> float:
@@ -101,9 +61,9 @@ def write(vrd: Path, store: Store, server: psutil.Process, numbers: range) -> li
     def clocks() -> tuple[float, ...]:
         return time.perf_counter(), time.process_time(), sum(server.cpu_times()[:2])
 
-    fragments(vrd)
+    real_scenes(vrd)
     before = clocks()
-    store.write_all(small_scenes(vrd, numbers))
+    store.write_all(generated_scenes(vrd, numbers))
     return [1000 * (now - then) / len(numbers) for now, then in zip(clocks(), before, strict=True)]
 
 

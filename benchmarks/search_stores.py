@@ -13,6 +13,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 from sgplatform.formats import read_scenes
@@ -41,12 +42,14 @@ ATTRIBUTES = [
 ATTRIBUTE_WEIGHTS = [1 / rank for rank in range(1, len(ATTRIBUTES) + 1)]
 
 
+@cache
+def real_scenes(vrd: Path) -> list[SceneGraph]:
+    files = (vrd / f"annotations_{split}.json" for split in ("train", "test"))
+    return [scene for file in files for scene in read_scenes("vrd", file, dataset=DATASET)]
+
+
 def generated_scenes(vrd: Path, numbers: range) -> Iterator[SceneGraph]:
-    real = [
-        scene
-        for split in ("train", "test")
-        for scene in read_scenes("vrd", vrd / f"annotations_{split}.json", dataset=DATASET)
-    ]
+    real = real_scenes(vrd)
     predicates = defaultdict(list)
     for scene in real:
         for subject, predicate, target in scene.triples():
@@ -83,7 +86,7 @@ def generated_store(vrd: Path, folder: Path, engine: str, scenes: int) -> Iterat
             )
             location = stack.enter_context(running(home, password))
         store = stack.enter_context(open_store(location))
-        stored = sum(row["n"] for row in store.cypher("MATCH (d:Dataset:Sgp) RETURN d.count AS n"))
+        stored = sum(store.dataset_sizes().values())
         if stored < scenes:
             started = time.monotonic()
 

@@ -2,19 +2,20 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from itertools import chain, count
 from weakref import finalize
 
 _ADD = "INSERT INTO items VALUES (?, ?) ON CONFLICT DO UPDATE SET rank = min(rank, excluded.rank)"
 
 
 class DiskSet:
-    """Texts, given with a rank each, in a temporary file. They come back by their least rank."""
+    """Texts in a temporary file. They come back as they were given or, if `ranked`, by their least rank."""
 
-    def __init__(self, ranked: Iterable[tuple[str, str]] = ()) -> None:
+    def __init__(self, items: Iterable[str] = (), *, ranked: Iterable[tuple[str, str]] = ()) -> None:
         self._file = sqlite3.connect("", check_same_thread=False)
         finalize(self, self._file.close)
-        self._file.execute("CREATE TABLE items (item TEXT PRIMARY KEY, rank TEXT) WITHOUT ROWID")
-        self._file.executemany(_ADD, ranked)
+        self._file.execute("CREATE TABLE items (item TEXT PRIMARY KEY, rank) WITHOUT ROWID")
+        self._file.executemany(_ADD, chain(zip(items, count()), ranked))
 
     def add(self, item: str) -> None:
         self._file.execute(_ADD, (item, ""))

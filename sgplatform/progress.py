@@ -1,11 +1,14 @@
 """Progress on stderr, with rate and time left."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
+
+T = TypeVar("T")
 
 
 class _RateColumn(bars.ProgressColumn):
@@ -30,3 +33,11 @@ def progress_bar(title: str, total: int | None, unit: str, *, show: bool) -> Ite
     ) as display:
         task = display.add_task(title, total=total, unit=unit)
         yield lambda done: display.advance(task, done)
+
+
+def tracked(items: Collection[T], title: str, unit: str, *, show: bool) -> Iterator[T]:
+    """The items, under a bar that advances as each is done."""
+    with progress_bar(title, len(items), unit, show=show and len(items) > 0) as advance:
+        for item in items:
+            yield item
+            advance(1)

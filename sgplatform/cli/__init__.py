@@ -3,8 +3,10 @@
 import gc
 import importlib
 import keyword
+import os
 import pkgutil
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -49,6 +51,8 @@ def main(ctx: click.Context, store: str | None) -> None:
     ctx.obj = store
     # Importing torch makes a million lasting objects, and walking them costs a second of a short command.
     gc.set_threshold(100_000)
+    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # page faults are a tenth of a CPU ingest without
     if "pandas" not in sys.modules and not {*ctx.help_option_names} & {*sys.argv}:
         _import_driver_without_pandas()
 

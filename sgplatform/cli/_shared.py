@@ -89,7 +89,10 @@ def print_rows(rows: Iterable[Row], output_format: str) -> None:
 
 
 def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    if "NaN" in text or "Infinity" in text:  # JSON has no such numbers
+        return json.dumps(json.loads(text, parse_constant=str), ensure_ascii=False)
+    return text
 
 
 def _print_json_rows(rows: Iterable[Row]) -> None:

@@ -22,7 +22,7 @@ def command(
         raise click.UsageError("Give IMAGES or --dataset.")
     store = current_store()
     if not (images or predictions or yes):
-        count = len(store.image_ids(dataset, split))
+        count = len(store.listed_ids(dataset, split))
         click.confirm(f"Remove {count} images of {dataset} with their labels?", abort=True, err=True)
     settings = {"images": images, "dataset": dataset, "split": split, "predictions": predictions}
     with store.catalog.run("remove", settings) as run:

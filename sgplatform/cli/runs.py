@@ -24,5 +24,5 @@ def command(run: int | None, limit: int, output_format: str) -> None:
         return
     fields = [(name, row[name]) for name in (*_BRIEF, "error") if row[name] is not None]
     fields += [*row["settings"].items(), *row["results"].items()]
-    fields += [("failed file", failure["cause"]) for failure in failures]
+    fields += [("failed file", f"{failure['path']}: {failure['cause']}") for failure in failures]
     print_rows(({"field": name, "value": value} for name, value in fields), output_format)

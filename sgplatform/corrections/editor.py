@@ -144,9 +144,7 @@ class Editor:
         if len(box) != 4:
             raise InputError(f"the box {list(box)} is not x1, y1, x2, y2")
         (corners,) = Objects([box], ["box"]).boxes
-        x1, y1, x2, y2 = corners.clip(
-            0, None if image.pixel_boxes else [image.width, image.height] * 2
-        ).tolist()
+        x1, y1, x2, y2 = corners.clip(0, None if image.pixel_boxes else image.extent).tolist()
         if x1 == x2 or y1 == y2:
             raise InputError(f"the box {list(box)} lies outside the {image.width}×{image.height} picture")
         return x1, y1, x2, y2

@@ -11,6 +11,7 @@ from sgplatform.ingest.pipeline import detector_of
 from sgplatform.ingest.profile import ProfileLike, load_profile
 from sgplatform.models.detectors.cached import LEAST_SCORE, CachedDetector
 from sgplatform.models.detectors.loading import DetectorLike
+from sgplatform.progress import tracked
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.layers import human_layer
 
@@ -40,7 +41,7 @@ class SplitDetector:
         self.seen = sources.seen_by(store, [self.version], named=detector or settings.model)
 
     def __call__(self, truths: Sequence[SceneGraph], *, progress: bool = False) -> list[SceneGraph]:
-        found = sources.each(self._cached.detections, truths, "Detecting", progress=progress)
+        found = map(self._cached.detections, tracked(truths, "Detecting", "images", show=progress))
         best = [replace(scene, objects=scene.objects[:MOST_BOXES]) for scene in found]
         return sources.in_words_of(truths, best, self._rename)
 

@@ -1,6 +1,6 @@
 """Where the answers to a task come from, and whether their makers have seen the images."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +13,9 @@ from sgplatform.models.relations.base import RelationModel
 from sgplatform.priors.model import PriorModel
 from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import Statistics
-from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
 from sgplatform.synonyms import canonical
-from sgplatform.training.registry import find_model, load_model
+from sgplatform.training.registry import bundled_models, find_model, load_model
 
 if TYPE_CHECKING:
     from sgplatform.models.detectors.dense_naming import BoxNamer
@@ -92,22 +91,14 @@ def in_words_of(
     ]
 
 
-def each(
-    answer: Callable[[SceneGraph], SceneGraph], truths: Sequence[SceneGraph], title: str, *, progress: bool
-) -> list[SceneGraph]:
-    answers = []
-    with progress_bar(title, len(truths), "images", show=progress) as advance:
-        for truth in truths:
-            answers.append(answer(truth))
-            advance(1)
-    return answers
-
-
 def seen_by(store: "Store | None", versions: Iterable[str], named: object = None) -> dict[str, Seen]:
     """What these versions, and a model `named` by the user, learned from, as far as we know them."""
     seen: dict[str, Seen] = {}
     known: list[str | Path] = [version.partition("/")[0] for version in versions if "@" in version]
     for model in [*known, named] if named and isinstance(named, str | Path) else known:
+        # A bundled model's digest changes between releases, and the images that it saw do not.
+        if (name := str(model).partition("@")[0]) in bundled_models():
+            model = name
         with suppress(NotFoundError):
             for component, images in read_card(find_model(store, model).folder).learned_from.items():
                 seen[component] = seen.get(component, Seen()) | images

@@ -16,6 +16,7 @@ from sgplatform.models.relations.base import RelationModel
 from sgplatform.priors.model import PriorModel
 from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import Statistics, statistics_of
+from sgplatform.progress import tracked
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.layers import human_layer, predicted_layer
 
@@ -134,7 +135,7 @@ def evaluate(
             together = " with ".join(each.version for each in (scorer, namer, finder) if each)
             trained_on = sources.count_seen(together, seen, truths, allow=allow_seen)
             if namer:
-                answers = sources.each(namer.classify, truths, "Classifying", progress=progress)
+                answers = list(map(namer.classify, tracked(truths, "Classifying", "images", show=progress)))
             elif finder:
                 answers = finder(truths, progress=progress)
             statistics = statistics or getattr(scorer, "statistics", {})

@@ -1,7 +1,7 @@
 """COCO: annotation files, result files, and the relations that SGG-Benchmark and PSG add."""
 
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from sgplatform.formats.reading import FileError, Reading, image_fields
 from sgplatform.formats.records import Record
 from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.scene import SceneGraph
+from sgplatform.spool import Spool
 
 _ROW_FIELDS = (
     *("id", "bbox", "category_id", "category_name", "score", "source"),
@@ -189,11 +190,12 @@ def _add_boxes(draft: Draft, rows: list[Record], labels: dict[str, str]) -> None
 
 def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> None:
     """Relations go into `rel_annotations`, as SGG-Benchmark reads them."""
-    images: list[Record] = []
+    images: Spool[Record] = Spool()
+    relations: Spool[list[Record]] = Spool()
     labels, predicates = vocabulary.labels, vocabulary.predicates
     relation_ids = count(1)
 
-    def annotations(relations: files.Groups) -> Iterator[Record]:
+    def annotations() -> Iterator[Record]:
         first = 1
         for scene, image in records.with_image_records(scenes, "id"):
             images.append(image)
@@ -212,18 +214,18 @@ def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> N
                 }
                 for subject, predicate, target, extra in records.relation_rows(scene)
             ]
-            relations.add(image["id"], rows)
+            relations.append(rows)
             first += len(scene.objects)
 
     def categories(ids: dict[str, int]) -> Iterator[Record]:
         for name, number in ids.items():
             yield {"id": number + 1, "name": name, "supercategory": "none"}
 
-    with path.open("wb") as file, files.Groups() as relations:
+    with path.open("wb") as file:
         # Each list is lazy, and filled by the time the annotations are written.
         lists: dict[str, Iterable[Any]] = {
-            "annotations": annotations(relations),
-            "rel_annotations": (row for image in images for row in relations.pop(image["id"])[0]),
+            "annotations": annotations(),
+            "rel_annotations": chain.from_iterable(relations),
             "images": images,
             "categories": categories(labels),
             "rel_categories": categories(predicates),

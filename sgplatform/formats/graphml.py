@@ -25,20 +25,14 @@ def to_networkx(scene: SceneGraph) -> nx.MultiDiGraph:
         image=scene.id, name=image.name, width=image.width, height=image.height, dataset=scene.dataset
     )
     graph.graph |= {key: value for key, value in (("split", scene.split), ("uri", image.uri)) if value}
-    for row, (label, (x1, y1, x2, y2), score, source) in enumerate(
-        zip(objects.labels, objects.boxes.tolist(), objects.scores.tolist(), objects.sources, strict=True)
-    ):
+    for row, ((x1, y1, x2, y2), label, score, source) in enumerate(objects.rows()):
         graph.add_node(
             row, label=label, x1=x1, y1=y1, x2=x2, y2=y2, score=score, source=source, attributes=[]
         )
-    for owner, name in zip(scene.attributes.owners.tolist(), scene.attributes.names, strict=True):
+    for owner, name, *_ in scene.attributes.rows():
         graph.nodes[owner]["attributes"].append(name)
-    columns = (relations.pairs, relations.scores, relations.salience, relations.counts)
-    for row, (pair, score, salience, count) in enumerate(
-        zip(*(one.tolist() for one in columns), strict=True)
-    ):
+    for row, (pair, predicate, score, source, salience, count) in enumerate(relations.rows()):
         known = {} if math.isnan(salience) else {"salience": salience}
-        predicate, source = relations.predicates[row], relations.sources[row]
         graph.add_edge(*pair, row, predicate=predicate, score=score, source=source, count=count, **known)
     return graph
 

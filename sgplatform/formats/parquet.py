@@ -1,7 +1,6 @@
 """Parquet: a row for each scene, with its objects, relations and attributes as lists of structs."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sgplatform.chunks import in_chunks
 from sgplatform.scene import Attributes, Objects, Relations, SceneGraph
 
 _SCENES_A_GROUP = 5000
 
 
 def write(scenes: Iterable[SceneGraph], path: Path) -> None:
-    remaining = iter(scenes)
     with pq.ParquetWriter(path, _table([]).schema, compression="zstd") as writer:
-        while group := list(islice(remaining, _SCENES_A_GROUP)):
+        for group in in_chunks(scenes, _SCENES_A_GROUP):
             writer.write_table(_table(group))
 
 

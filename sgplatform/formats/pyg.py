@@ -1,6 +1,7 @@
 """Scenes as PyTorch Geometric graphs."""
 
 import pickle
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from sgplatform.chunks import in_chunks
 from sgplatform.errors import InputError
 from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.scene import SceneGraph
@@ -17,6 +19,8 @@ if TYPE_CHECKING:  # importing it takes seconds, and writing the file does not n
     from sgplatform.pyg import Data, HeteroData, InMemoryDataset
 
 _KINDS = ("labels", "predicates", "attributes")
+_TEXTS = ("image", "name", "dataset", "split")
+_SCENES_AT_ONCE = 2000
 
 
 def to_pyg(scene: SceneGraph, vocabulary: Vocabulary | None = None) -> "Data":
@@ -51,7 +55,7 @@ def to_pyg_hetero(scene: SceneGraph, vocabulary: Vocabulary) -> "HeteroData":
 
 
 def _description(scene: SceneGraph) -> dict[str, str]:
-    return {"image": scene.id, "name": scene.image.name, "dataset": scene.dataset, "split": scene.split or ""}
+    return dict(zip(_TEXTS, (scene.id, scene.image.name, scene.dataset, scene.split or ""), strict=True))
 
 
 def _arrays(scene: SceneGraph, vocabulary: Vocabulary | None) -> dict[str, np.ndarray]:
@@ -59,7 +63,7 @@ def _arrays(scene: SceneGraph, vocabulary: Vocabulary | None) -> dict[str, np.nd
     objects, relations, attributes = scene.objects, scene.relations, scene.attributes
     size = [scene.image.width, scene.image.height]
     arrays = {
-        "x": (objects.boxes / (size * 2)).astype(np.float32),
+        "x": (objects.boxes / scene.image.extent).astype(np.float32),
         "boxes": objects.boxes.astype(np.float32),
         "score": objects.scores.astype(np.float32),
         "is_human": objects.is_human,
@@ -85,20 +89,25 @@ def _numbers(names: Iterable[str], table: Mapping[str, int]) -> np.ndarray:
 def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> None:
     """The `(data, slices)` that `InMemoryDataset.load` takes, of tensors and text alone."""
     parts: dict[str, list[Any]] = defaultdict(list)
-    for scene in scenes:
-        vocabulary.include(scene)
-        for key, value in (_arrays(scene, vocabulary) | _description(scene)).items():
-            parts[key].append(value)
+    lengths: dict[str, array[int]] = defaultdict(lambda: array("q", [0]))
+    for some in in_chunks(scenes, _SCENES_AT_ONCE):
+        for scene in some:
+            vocabulary.include(scene)
+        rows = [_arrays(scene, vocabulary) | _description(scene) for scene in some]
+        for key in rows[0]:
+            values: list[Any] = [row[key] for row in rows]
+            parts[key] += values if key in _TEXTS else [np.concatenate(values, _axis(key))]
+            lengths[key].extend(1 if key in _TEXTS else value.shape[_axis(key)] for value in values)
     data: dict[str, Any] = {f"{kind}_vocabulary": list(getattr(vocabulary, kind)) for kind in _KINDS}
-    slices = {}
-    for key, values in parts.items():
-        if isinstance(values[0], str):
-            data[key], slices[key] = values, torch.arange(len(values) + 1)
-        else:
-            axis = -1 if "index" in key else 0
-            data[key] = torch.from_numpy(np.concatenate(values, axis))
-            slices[key] = torch.tensor([0, *(value.shape[axis] for value in values)]).cumsum(0)
+    for key in lengths:
+        values = parts.pop(key)
+        data[key] = values if key in _TEXTS else torch.from_numpy(np.concatenate(values, _axis(key)))
+    slices = {key: torch.from_numpy(np.cumsum(its)) for key, its in lengths.items()}
     torch.save((data, slices), path)
+
+
+def _axis(key: str) -> int:
+    return -1 if "index" in key else 0
 
 
 def load_pyg(path: str | Path) -> tuple["InMemoryDataset", Vocabulary]:

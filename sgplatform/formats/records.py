@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from sgplatform.disk_set import DiskSet
 from sgplatform.formats.draft import id_text
 from sgplatform.formats.reading import IMAGE_FLAGS
 from sgplatform.images.reading import SUFFIXES
@@ -33,18 +34,16 @@ def name_from_id(key: str) -> str:
 
 def with_image_records(scenes: Iterable[SceneGraph], id_key: str) -> Iterator[tuple[SceneGraph, Record]]:
     """Give each scene a name and a number of its own. `2317.jpg` keeps 2317, by which other tools find it."""
-    names: set[str] = set()
-    numbers: set[int] = set()
-    spare = 1
+    names, numbers, spare = DiskSet(), DiskSet(), 1
     for scene in scenes:
         image = scene.image
         name = image.name if image.name not in names else f"{scene.id}/{image.name}"
         stem = PurePosixPath(name).stem
-        while spare in numbers:
+        while str(spare) in numbers:
             spare += 1
-        number = int(stem) if stem.isdecimal() and len(stem) < 16 and int(stem) not in numbers else spare
+        number = int(stem) if stem.isdecimal() and len(stem) < 16 and str(int(stem)) not in numbers else spare
         names.add(name)
-        numbers.add(number)
+        numbers.add(str(number))
         record = {id_key: number, "file_name": name, "width": image.width, "height": image.height}
         record |= {"split": scene.split} | {flag: True for flag in IMAGE_FLAGS if getattr(image, flag)}
         if not (scene.annotated or len(scene.objects)):
@@ -58,9 +57,7 @@ def object_rows(scene: SceneGraph) -> Iterator[tuple[str, list[float], Record]]:
     owned: list[list[int]] = [[] for _ in objects.labels]
     for row, owner in enumerate(attributes.owners.tolist()):
         owned[owner].append(row)
-    for label, (x1, y1, x2, y2), score, source, rows in zip(
-        objects.labels, objects.boxes.tolist(), objects.scores.tolist(), objects.sources, owned, strict=True
-    ):
+    for ((x1, y1, x2, y2), label, score, source), rows in zip(objects.rows(), owned, strict=True):
         extra = _provenance(score, source)
         if rows:
             extra["attributes"] = [attributes.names[row] for row in rows]
@@ -72,15 +69,7 @@ def object_rows(scene: SceneGraph) -> Iterator[tuple[str, list[float], Record]]:
 
 def relation_rows(scene: SceneGraph) -> Iterator[tuple[int, str, int, Record]]:
     """Subject, predicate, object and optional fields, as often as the row was annotated."""
-    table = scene.relations
-    for (subject, target), predicate, score, source, count in zip(
-        table.pairs.tolist(),
-        table.predicates,
-        table.scores.tolist(),
-        table.sources,
-        table.counts,
-        strict=True,
-    ):
+    for (subject, target), predicate, score, source, _, count in scene.relations.rows():
         for _ in range(count):
             yield subject, predicate, target, _provenance(score, source)
 

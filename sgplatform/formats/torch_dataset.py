@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from torch.utils.data import Dataset
 
+from sgplatform.chunks import in_chunks
 from sgplatform.errors import NotFoundError
 from sgplatform.formats.exporting import in_layer
 from sgplatform.formats.pyg import to_pyg
@@ -72,8 +73,8 @@ class SceneDataset(Dataset[Any]):
         return [self.transform(found[entry]) if self.transform else found[entry] for entry in wanted]
 
     def __iter__(self) -> Iterator[Any]:
-        for start in range(0, len(self), _SCENES_A_READ):
-            yield from self.__getitems__(range(len(self))[start : start + _SCENES_A_READ])
+        for indices in in_chunks(range(len(self)), _SCENES_A_READ):
+            yield from self.__getitems__(indices)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_stores": {}}

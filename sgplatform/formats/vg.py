@@ -9,6 +9,7 @@ from sgplatform.formats.draft import Draft, corners, id_text, looks_predicted
 from sgplatform.formats.reading import Reading, image_fields
 from sgplatform.formats.records import Record
 from sgplatform.scene import SceneGraph
+from sgplatform.spool import Spool
 
 _PARTS = ("objects", "relationships", "attributes")
 
@@ -106,7 +107,7 @@ def _add_object(draft: Draft, row: Record) -> None:
 
 def write(scenes: Iterable[SceneGraph], path: Path) -> None:
     """In the layout of scene_graphs.json. Also writes STEM-image_data.json."""
-    images = []
+    images: Spool[Record] = Spool()
 
     def graphs() -> Iterator[Record]:
         first_object = first_relation = 1

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 import orjson
 
+from sgplatform.chunks import in_chunks
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
 from sgplatform.formats.draft import Draft
@@ -16,6 +17,7 @@ from sgplatform.formats.reading import Reading, image_fields
 from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph, geometry
+from sgplatform.spool import Spool
 
 _SPLITS = {0: "train", 1: "val", 2: "test"}
 _LONG_SIDES = (1024, 512)
@@ -23,6 +25,7 @@ _SPANS = ("img_to_first_box", "img_to_last_box", "img_to_first_rel", "img_to_las
 _REQUIRED = ("labels", "relationships", "predicates", *_SPANS)
 _KINDS = ("label", "predicate", "attribute")
 _ATTRIBUTE_COLUMNS = 10
+_SCENES_AT_ONCE = 2000
 _NOT_IN_VG150 = {"1592", "1722", "4616", "4617"}
 """Visual Genome lists these corrupt images, and VG150 has no rows for them."""
 
@@ -120,6 +123,21 @@ def _beside(path: Path, role: str, *patterns: str) -> list[Path]:
     return [own] if own.is_file() else files.beside(path, *patterns)
 
 
+class _Columns(NamedTuple):
+    boxes: np.ndarray
+    labels: np.ndarray
+    owners: np.ndarray
+    attributes: np.ndarray
+    pairs: np.ndarray
+    predicates: np.ndarray
+    images: np.ndarray
+    """The split, then the spans."""
+
+
+_IDS = np.empty(0, np.int64)
+_NO_ROWS = _Columns(np.empty((0, 4)), _IDS, _IDS, _IDS, _IDS.reshape(0, 2), _IDS, np.empty((0, 5), np.int32))
+
+
 def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> None:
     """Also writes STEM-dicts.json and STEM-image_data.json."""
     ids = dict(zip(_KINDS, (vocabulary.labels, vocabulary.predicates, vocabulary.attributes), strict=True))
@@ -129,40 +147,37 @@ def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> N
         counts[kind].update(names := list(names))
         return np.array([ids[kind][name] + 1 for name in names], np.int64)  # 0 is the background
 
-    images, spans, splits = [], [], []
-    boxes, labels = [np.empty((0, 4))], [np.empty(0, np.int64)]
-    triples, owned = [np.empty((0, 3), np.int64)], [np.empty((0, 2), np.int64)]
-    first_box = first_relation = 0
-    for scene, image in records.with_image_records(scenes, "image_id"):
+    images: Spool[records.Record] = Spool()
+
+    def columns(scene: SceneGraph, image: records.Record, first_box: int, first_relation: int) -> _Columns:
         objects, relations, attributes = scene.objects, scene.relations, scene.attributes
         # The layout has no room for a source on each row, and a prediction must not come back as human.
         if models := {*objects.sources, *relations.sources, *attributes.sources} - {HUMAN}:
             image["label_source"] = "+".join(sorted(models))
         images.append(image)
         vocabulary.include(scene)
-        splits.append({"val": 1, "test": 2}.get(scene.split or "", 0))
         centred = np.hstack([geometry.centres(objects.boxes), geometry.sizes(objects.boxes)])
-        boxes.append(centred / max(scene.image.width, scene.image.height))
-        labels.append(numbered("label", objects.labels))
         rows = np.repeat(np.arange(len(relations)), relations.counts)
-        predicates = numbered("predicate", (relations.predicates[row] for row in rows))
-        triples.append(np.column_stack([relations.pairs[rows] + first_box, predicates]))
-        owned.append(
-            np.column_stack([attributes.owners + first_box, numbered("attribute", attributes.names)])
+        split = {"val": 1, "test": 2}.get(scene.split or "", 0)
+        return _Columns(
+            centred / max(scene.image.width, scene.image.height),
+            numbered("label", objects.labels),
+            attributes.owners + first_box,
+            numbered("attribute", attributes.names),
+            relations.pairs[rows] + first_box,
+            numbered("predicate", (relations.predicates[row] for row in rows)),
+            np.array([[split, *_span(first_box, len(objects)), *_span(first_relation, len(rows))]], np.int32),
         )
-        spans.append([*_span(first_box, len(objects)), *_span(first_relation, len(rows))])
-        first_box, first_relation = first_box + len(objects), first_relation + len(rows)
 
+    first_box = first_relation = 0
     with h5py.File(path, "w") as file:
-        for side in _LONG_SIDES:
-            file[f"boxes_{side}"] = (np.concatenate(boxes) * side).astype(np.float32)
-        file["labels"] = np.concatenate(labels)[:, None]
-        file["attributes"] = _padded(np.concatenate(owned), first_box)
-        file["relationships"], file["predicates"] = np.hsplit(np.concatenate(triples), [2])
-        file["split"] = np.array(splits, np.int32)
-        file["active_object_mask"] = np.ones((first_box, 1), bool)
-        for key, column in zip(_SPANS, np.array(spans, np.int32).reshape(-1, 4).T, strict=True):
-            file[key] = column
+        _extend(file, _NO_ROWS, 0)
+        for some in in_chunks(records.with_image_records(scenes, "image_id"), _SCENES_AT_ONCE):
+            parts, start = [], first_box
+            for scene, image in some:
+                parts.append(its := columns(scene, image, first_box, first_relation))
+                first_box, first_relation = first_box + len(its.labels), first_relation + len(its.pairs)
+            _extend(file, _Columns(*map(np.concatenate, zip(*parts, strict=True))), start)
     dictionaries: dict[str, Any] = {}
     for kind, table in ids.items():
         dictionaries[f"{kind}_to_idx"] = {name: index + 1 for name, index in table.items()}
@@ -172,13 +187,29 @@ def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> N
     records.write_json_list(images, files.companion(path, "image_data"))
 
 
+def _extend(file: h5py.File, new: _Columns, first_box: int) -> None:
+    """The table of attributes also grows wider, with zeros."""
+    tables = {f"boxes_{side}": (new.boxes * side).astype(np.float32) for side in _LONG_SIDES}
+    tables |= {"labels": new.labels[:, None], "active_object_mask": np.ones((len(new.labels), 1), bool)}
+    tables["attributes"] = _padded(new.owners - first_box, new.attributes, len(new.labels))
+    tables |= {"relationships": new.pairs, "predicates": new.predicates[:, None]}
+    for key, rows in (tables | dict(zip(("split", *_SPANS), new.images.T, strict=True))).items():
+        if key not in file:
+            file.create_dataset(key, data=rows, maxshape=(None,) * rows.ndim, chunks=(1024, *rows.shape[1:]))
+        elif len(rows):
+            start = len(table := file[key])
+            table.resize((start + len(rows), *map(max, table.shape[1:], rows.shape[1:])))
+            table[start:, *map(slice, rows.shape[1:])] = rows
+
+
 def _span(first: int, length: int) -> tuple[int, int]:
     return (first, first + length - 1) if length else (-1, -1)
 
 
-def _padded(owned: np.ndarray, objects: int) -> np.ndarray:
-    """(owner, attribute) rows as a row of attributes for each object, wide enough to lose none."""
-    owners, ids = owned[np.argsort(owned[:, 0], kind="stable")].T
+def _padded(owners: np.ndarray, ids: np.ndarray, objects: int) -> np.ndarray:
+    """A row of attributes for each object, wide enough to lose none."""
+    order = np.argsort(owners, kind="stable")
+    owners, ids = owners[order], ids[order]
     columns = np.arange(len(owners)) - np.searchsorted(owners, owners)
     table = np.zeros((objects, max(_ATTRIBUTE_COLUMNS, columns.max(initial=0) + 1)), np.int32)
     table[owners, columns] = ids

@@ -18,13 +18,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from sgplatform.chunks import in_chunks
 from sgplatform.errors import InputError, ModelError, SgpError
 from sgplatform.images.finding import Failure
 from sgplatform.images.paths import ImagePath
 from sgplatform.ingest.choice import Choice
 from sgplatform.ingest.planning import FILES_A_CHECK, Hashed, hash_files
 from sgplatform.scene import Objects, SceneGraph
-from sgplatform.store.reading import in_chunks
 
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 try:

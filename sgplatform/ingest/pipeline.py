@@ -99,7 +99,7 @@ class Pipeline:
                 {
                     name: value
                     for name, value in vars(table).items()
-                    if name not in ("model", "max_megapixels")
+                    if name not in ("model", "max_megapixels", "cuda_graphs")
                 }
                 for table in tables.values()
             ]

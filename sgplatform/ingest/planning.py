@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from sgplatform.chunks import in_chunks
 from sgplatform.errors import InputError
 from sgplatform.images.finding import Failure
 from sgplatform.images.paths import ImagePath
@@ -14,7 +15,6 @@ from sgplatform.ingest.report import Tally
 from sgplatform.ingest.streams import in_threads
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.store import Store
-from sgplatform.store.reading import in_chunks
 
 Hashed = tuple[ImagePath, str]
 FILES_A_CHECK = 256

@@ -1,7 +1,4 @@
-"""One stream through several processes.
-
-They are plain child processes: those of `multiprocessing` would run the user's main script again.
-"""
+"""One stream through several processes."""
 
 import os
 import pickle
@@ -17,6 +14,8 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
+from sgplatform import children
+from sgplatform.children import Child
 from sgplatform.errors import ModelError
 
 Item = TypeVar("Item")
@@ -24,7 +23,6 @@ Result = TypeVar("Result")
 
 _NEXT, _RESULT, _ERROR, _DONE = range(4)
 _ITEMS_AT_ONCE = 2
-Process = subprocess.Popen[bytes]
 
 
 def can_copy(value: object) -> bool:
@@ -51,11 +49,13 @@ def spread(
     """
     if not (first := list(islice(rest := iter(items), 1))):
         return
-    inbox: queue.SimpleQueue[tuple[Process, int, Any]] = queue.SimpleQueue()
+    inbox: queue.SimpleQueue[tuple[Child, int, Any]] = queue.SimpleQueue()
     packed, remaining, processes = _packed(work), chain(first, rest), []
     try:
         for _ in range(workers):
-            processes.append(process := _started(threads))
+            processes.append(
+                process := children.start(f"{__name__}:serve", env={"OMP_NUM_THREADS": str(threads)})
+            )
             threading.Thread(target=_listen, args=(process, packed, inbox), daemon=True).start()
         while workers:
             process, kind, value = inbox.get()
@@ -71,22 +71,10 @@ def spread(
                 raise value
     finally:
         for process in processes:
-            process.kill()
-            with suppress(BrokenPipeError), process:  # closes its pipes, and waits for it
-                pass
+            children.stop(process)
 
 
-def _started(threads: int) -> Process:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": str(threads)},
-        start_new_session=True,  # so that Ctrl-C reaches the parent alone
-    )
-
-
-def _listen(process: Process, work: bytes, inbox: "queue.SimpleQueue[tuple[Process, int, Any]]") -> None:
+def _listen(process: Child, work: bytes, inbox: "queue.SimpleQueue[tuple[Child, int, Any]]") -> None:
     assert process.stdout
     try:
         _send(process.stdin, work)
@@ -106,8 +94,7 @@ def _listen(process: Process, work: bytes, inbox: "queue.SimpleQueue[tuple[Proce
 
 def serve() -> None:
     """A worker's main function. It ends at its next message if the parent has died."""
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what a user's detector prints must stay out of the replies
+    replies = children.replies()
 
     def take() -> list[Any]:
         _send(replies, (_NEXT, None))

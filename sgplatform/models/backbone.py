@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from safetensors.torch import load, save
 from torch import Tensor
 
 from sgplatform.images.reading import file_of, read_upright
-from sgplatform.models.detectors.cached import box_keys
+from sgplatform.models.crops import crop_vectors
 from sgplatform.models.device import fast_dtype
 from sgplatform.models.hub import load_timm, loading, model_config, model_folder, weights_digest
 from sgplatform.models.vector_cache import VectorCache, Vectors
@@ -22,7 +21,6 @@ ROI_STRIDE = 16
 """Faster R-CNN pools at this stride: conv5_3 of VGG16."""
 LONGEST_SHAPE = 5 / 3
 """Faster R-CNN's 1000 to 600."""
-_CROPS_A_BATCH = 32
 
 
 class Backbone:
@@ -61,24 +59,12 @@ class Backbone:
 
     def crop_features(self, scene: SceneGraph, device: torch.device) -> Vectors:
         """(N, C): the last level's mean over each box, cut out and resized."""
-        keys = box_keys(scene)
-        kept = self._kept.get(keys)
-        if missing := [row for row, key in enumerate(keys) if key not in kept]:
-            picture, size = (
-                read_upright(file_of(scene.image)),
-                self._fixed_size or (self._size, self._size),
-            )
-            boxes = scene.objects.boxes
-            corners = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).tolist()
-            fresh: dict[str, Vectors] = {}
-            for start in range(0, len(missing), _CROPS_A_BATCH):
-                rows = missing[start : start + _CROPS_A_BATCH]
-                crops = [picture.crop(corners[row]).resize(size, Image.Resampling.BILINEAR) for row in rows]
-                vectors = self._levels(np.array(crops), device)[-1].float().mean(dim=(2, 3)).cpu().numpy()
-                fresh |= {keys[row]: vector for row, vector in zip(rows, vectors, strict=True)}
-            self._kept.put(fresh)
-            kept |= fresh
-        return np.array([kept[key] for key in keys], np.float32).reshape(len(keys), self.crop_channels)
+
+        def embed(crops: NDArray[np.uint8]) -> Vectors:
+            return self._levels(crops, device)[-1].float().mean(dim=(2, 3)).cpu().numpy()
+
+        vectors = crop_vectors(scene, self._fixed_size or (self._size, self._size), self._kept, embed)
+        return np.array(vectors, np.float32).reshape(len(vectors), self.crop_channels)
 
     @torch.no_grad()
     def _levels(self, pixels: NDArray[np.uint8], device: torch.device) -> Sequence[Tensor]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sgplatform.chunks import in_chunks
 from sgplatform.models.vector_cache import VectorCache, Vectors
 
 if TYPE_CHECKING:
@@ -19,9 +20,7 @@ def embed_labels(labels: Sequence[str], encoder: str = DEFAULT_ENCODER) -> Vecto
     """Unit vectors, (len(labels), D)."""
     kept = VectorCache("embeddings", encoder)
     vectors = kept.get(set(labels))
-    missing = sorted(set(labels) - set(vectors))
-    for start in range(0, len(missing), _BATCH):
-        batch = missing[start : start + _BATCH]
+    for batch in in_chunks(sorted(set(labels) - set(vectors)), _BATCH):
         fresh = dict(zip(batch, _load(encoder).encode(batch), strict=True))
         kept.put(fresh)
         vectors.update(fresh)

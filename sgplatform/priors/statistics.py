@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sgplatform.chunks import in_chunks
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph, geometry
 from sgplatform.scene.geometry import Floats
 
 CategoryPair = tuple[str, str]
+_SCENES_AT_ONCE = 2000
 
 
 @dataclass(slots=True)
@@ -89,10 +91,11 @@ class PairStatistics:
 Statistics = dict[CategoryPair, PairStatistics]
 
 
-def tally(triples: Iterable[tuple[str, str, str]], counts: Iterable[int], boxes: Floats) -> Statistics:
-    """Statistics of relation rows. `boxes` is (E, 2, 4): each row's subject box and object box."""
+def tally(
+    triples: Iterable[tuple[str, str, str]], counts: Iterable[int], boxes: Floats, statistics: Statistics
+) -> Statistics:
+    """Add relation rows to `statistics`. `boxes` is (E, 2, 4): each row's subject box and object box."""
     subjects, objects = boxes[:, 0], boxes[:, 1]
-    statistics: Statistics = {}
     for (subject, predicate, target), count, contains, inside, factor in zip(
         triples,
         counts,
@@ -116,12 +119,15 @@ def tally(triples: Iterable[tuple[str, str, str]], counts: Iterable[int], boxes:
 
 def statistics_of(scenes: Iterable[SceneGraph]) -> Statistics:
     """Statistics of the human relations in these scenes, whatever their split."""
-    triples, counts, boxes = [], [], [np.empty((0, 2, 4))]
-    for scene in scenes:
-        relations = scene.relations
-        human = [row for row, source in enumerate(relations.sources) if source == HUMAN]
-        every_triple = scene.triples()
-        triples += [every_triple[row] for row in human]
-        counts += relations.counts[human].tolist()
-        boxes.append(scene.objects.boxes[relations.pairs[human]])
-    return tally(triples, counts, np.concatenate(boxes))
+    statistics: Statistics = {}
+    for some in in_chunks(scenes, _SCENES_AT_ONCE):
+        triples, counts, boxes = [], [], []
+        for scene in some:
+            relations = scene.relations
+            human = [row for row, source in enumerate(relations.sources) if source == HUMAN]
+            every_triple = scene.triples()
+            triples += [every_triple[row] for row in human]
+            counts += relations.counts[human].tolist()
+            boxes.append(scene.objects.boxes[relations.pairs[human]])
+        tally(triples, counts, np.concatenate(boxes), statistics)
+    return statistics

@@ -102,7 +102,7 @@ def _likeness(
     places = None
     if layout:
         labels = np.array([renamed.get(label, label) for label in query.objects.labels])
-        boxes = query.objects.boxes / ([query.image.width, query.image.height] * 2)
+        boxes = query.objects.boxes / query.image.extent
         places = {label: boxes[labels == label] for label in labels.tolist()}
     images = sum(reader.value("MATCH (dataset:Dataset:Sgp) RETURN collect(dataset.count)"))
     return Likeness.of(facts, stored, images, places), stored

@@ -1,6 +1,6 @@
 """The three tables of a scene, as validated columns. Names are normalised on the way in."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, ClassVar, Self
 
@@ -40,6 +40,11 @@ class _Table:
 
     def _columns(self) -> list[Any]:
         return [getattr(self, column) for column in self.COLUMNS]
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        """Plain values, in the order of `COLUMNS`."""
+        columns = (column if isinstance(column, tuple) else column.tolist() for column in self._columns())
+        return zip(*columns, strict=True)
 
     def __len__(self) -> int:
         return len(self.sources)

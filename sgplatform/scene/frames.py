@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from sgplatform.scene import geometry
 from sgplatform.scene.graph import ImageInfo, SceneGraph
 
@@ -26,7 +24,7 @@ def onto_pixels(scene: SceneGraph, file: ImageInfo) -> SceneGraph:
     declared = scene.image
     fits_upright, fits_raw = _shapes_agree(declared, file)
     raw = declared.raw_boxes if declared.nominal_size or fits_upright == fits_raw else fits_raw
-    old_size, new_size = (np.array([image.width, image.height] * 2) for image in (declared, file))
+    old_size, new_size = declared.extent, file.extent
     if declared.pixel_boxes or file.pixel_boxes:
         old_size = new_size[::-1] if raw and file.orientation >= 5 else new_size
 

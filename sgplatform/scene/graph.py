@@ -13,7 +13,7 @@ from sgplatform.errors import InputError
 from sgplatform.names import DEFAULT_DATASET, HELD_OUT_SPLITS, normalise, normalise_split
 from sgplatform.scene.columns import Attributes, Objects, Relations
 from sgplatform.scene.corrections import Corrections
-from sgplatform.scene.geometry import Ints, Mask
+from sgplatform.scene.geometry import Floats, Ints, Mask
 
 ID_LENGTH = 32
 """Image ids are this many leading hex digits of a SHA-256."""
@@ -74,6 +74,11 @@ class ImageInfo:
     def with_capture_of(self, other: "ImageInfo") -> Self:
         """What the other does not know stays as it is."""
         return replace(self, **capture) if (capture := other.capture) else self
+
+    @property
+    def extent(self) -> Floats:
+        """Width, height, width, height: it divides boxes into fractions of the picture."""
+        return np.array([self.width, self.height] * 2, np.float64)
 
     @property
     def uri(self) -> str | None:

@@ -1,6 +1,6 @@
 """A write from start to end: find the images it touches, work out the change, and commit it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +12,8 @@ from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import ImageRows, rows_of
 from sgplatform.store.writing import replace_rows
 
+ROWS_A_TRANSACTION = 50_000
+"""Larger transactions spread the cost of the statistics, and need more of the engine's memory."""
 _NOTHING = ImageRows({}, set(), {}, {})
 
 
@@ -82,6 +84,18 @@ class Batch:
         added = sum(image_id not in before for image_id in written)
         unchanged = sum(image_id in before and image_id not in change.rows for image_id in written)
         return change, WriteCounts(added, len(written) - added - unchanged, unchanged)
+
+
+def in_transactions(scenes: Iterable[SceneGraph]) -> Iterator[list[SceneGraph]]:
+    batch, rows = [], 0
+    for scene in scenes:
+        batch.append(scene)
+        rows += 2 + len(scene.objects) + len(scene.relations) + len(scene.attributes)
+        if rows >= ROWS_A_TRANSACTION:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
 
 
 def edit_records(run: Run, ids: list[str], edit: Callable[[ImageRecord], ImageRecord]) -> int:

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from sgplatform.chunks import in_chunks
+from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
 from sgplatform.priors.statistics import PairStatistics, Statistics
 from sgplatform.store import pair_statistics, queue, reading, schema, similarity, vocabulary, writing
-from sgplatform.store.connection import Run
+from sgplatform.store.connection import Connection, Run
 from sgplatform.store.rows import ImageRows, record_of, rows_of
 from sgplatform.store.schema import node_key
 
@@ -21,13 +23,15 @@ class Difference(NamedTuple):
     expected: Any
 
 
-def check(run: Run, *, repair: bool) -> list[Difference]:
+def check(run: Run, connection: Connection, *, repair: bool) -> list[Difference]:
+    """`run` must hold the write lock, so that `connection` reads the same state."""
     differences: list[Difference] = []
     names: vocabulary.Names = Counter()
     statistics: dict[str, Statistics] = defaultdict(lambda: defaultdict(PairStatistics))
     stale: list[tuple[ImageRows, ImageRows]] = []
     ranked = queue.is_ready(run)
-    for chunk in reading.in_chunks([record[0] for record in run("MATCH (i:Image:Sgp) RETURN i.id")]):
+    ids = DiskSet(record[0] for record in connection.stream("MATCH (i:Image:Sgp) RETURN i.id", {}))
+    for chunk in in_chunks(ids, reading.IMAGES_A_READ):
         for stored in reading.read_rows(run, chunk).values():
             try:
                 record = record_of(stored)

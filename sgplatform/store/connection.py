@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 import neo4j
+import neo4j.graph
 from neo4j.exceptions import AuthError, DriverError, Neo4jError
 
 from sgplatform.errors import (
@@ -264,6 +265,16 @@ class _Embedded(Connection):
 def _same_query(shown: str, text: str) -> bool:
     """The engine lists a long query cut short."""
     return shown.strip()[:200] == text.strip()[:200]
+
+
+def plain(value: Any) -> Any:
+    """Nodes and edges as dictionaries of their properties, and a path as the list of its parts."""
+    if isinstance(value, neo4j.graph.Path):
+        steps = zip(value.relationships, value.nodes[1:], strict=True)
+        return plain([value.start_node, *(part for step in steps for part in step)])
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list) else value
 
 
 def connect(location: str | Path, *, create: bool) -> Connection:

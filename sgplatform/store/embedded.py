@@ -4,16 +4,16 @@ The process (`engine.py`) lives while any command holds a connection to its pres
 """
 
 import json
-import os
 import selectors
 import shutil
 import socket
 import subprocess
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from sgplatform import children
 from sgplatform.errors import InputError, NotFoundError, StoreError
 
 DATABASE = "sgp"
@@ -81,7 +81,7 @@ class Access:
 def join(folder: Path) -> tuple[Access, socket.socket]:
     """How to reach the engine, and the socket that keeps it running until it is closed."""
     layout = Layout(folder)
-    engine: subprocess.Popen[bytes] | None = None
+    engine: children.Child | None = None
     deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
         if joined := _try_join(layout):
@@ -136,18 +136,7 @@ def _is_free(layout: Layout) -> bool:
         return False
 
 
-def _start(layout: Layout) -> subprocess.Popen[bytes]:
+def _start(layout: Layout) -> children.Child:
     with layout.log.open("ab") as log:
-        # In a session of its own, so that Ctrl-C on one command does not stop the engine under the others.
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "sgplatform.store.engine", str(layout.folder)],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            cwd=layout.graph,
-            env={
-                **os.environ,
-                "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
-            },
-            start_new_session=True,
-        )
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        return children.start("sgplatform.store.engine:main", str(layout.folder), cwd=layout.graph, **streams)

@@ -132,15 +132,11 @@ def _still_there(path: Path, descriptor: int) -> bool:
         return False
 
 
-def main() -> None:
-    layout = Layout(Path(sys.argv[1]))
+def main(folder: str) -> None:
+    layout = Layout(Path(folder))
     try:
         with FileLock(layout.lock("engine"), timeout=0.5):
             serve(layout)
     except Timeout:
         sys.exit(ALREADY_SERVED)
     os._exit(0)  # the JVM would wait for the query of a command that was killed
-
-
-if __name__ == "__main__":
-    main()

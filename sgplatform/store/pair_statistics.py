@@ -175,7 +175,7 @@ def _recount(run: Run, dataset: str, predicates: Mapping[CategoryPair, set[str]]
         held_out=list(HELD_OUT_SPLITS),
     )
     boxes = np.array([record[2] for record in found], dtype=float).reshape(-1, 2, 4)
-    return tally((record[0] for record in found), (record[1] for record in found), boxes)
+    return tally((record[0] for record in found), (record[1] for record in found), boxes, {})
 
 
 def properties(statistics: PairStatistics) -> Properties:

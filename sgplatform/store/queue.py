@@ -1,10 +1,11 @@
 """The review queue. Each entry that waits lies in a cell of its dataset and doubt, as search keys do."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from sgplatform.chunks import in_chunks
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph
 from sgplatform.store.connection import Run
@@ -68,9 +69,9 @@ def is_ready(run: Run) -> bool:
     return all(record[0] for record in run("MATCH (s:Sgp {key: 'Store'}) RETURN s.queue_ready"))
 
 
-def build(ids: list[str], transaction: Callable[[Callable[[Run], Any]], Any]) -> None:
-    for start in range(0, len(ids), _IMAGES_A_TRANSACTION):
-        transaction(partial(_rank, ids=ids[start : start + _IMAGES_A_TRANSACTION]))
+def build(ids: Iterable[str], transaction: Callable[[Callable[[Run], Any]], Any]) -> None:
+    for some in in_chunks(ids, _IMAGES_A_TRANSACTION):
+        transaction(partial(_rank, ids=some))
     transaction(lambda run: run("MATCH (s:Sgp {key: 'Store'}) SET s.queue_ready = true"))
 
 

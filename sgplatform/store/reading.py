@@ -1,9 +1,9 @@
 """Reads images' records from the graph."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from sgplatform.chunks import in_chunks
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import NotFoundError
 from sgplatform.scene import ImageInfo
@@ -12,7 +12,6 @@ from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import ImageRows, image_info, record_of, stored_rows
 from sgplatform.store.schema import collected, node_key, run_rows
 
-T = TypeVar("T")
 IMAGES_A_READ = 500
 
 _IMAGE = "MATCH (i:Sgp {key: row}) RETURN properties(i), [(i)<-[:HOLDS]-(f:Sgp) | f.path]"
@@ -31,11 +30,6 @@ class StoredImage(NamedTuple):
     datasets: frozenset[str]
 
 
-def in_chunks(items: Iterable[T], size: int = IMAGES_A_READ) -> Iterator[list[T]]:
-    remaining = iter(items)
-    return iter(lambda: list(islice(remaining, size)), [])
-
-
 def read_rows(run: Run, ids: Iterable[str]) -> dict[str, ImageRows]:
     found = run_rows(run, _WHOLE_IMAGE, [node_key("Image", image_id) for image_id in ids])
     return {record[0]["id"]: stored_rows(record) for record in found}
@@ -43,7 +37,7 @@ def read_rows(run: Run, ids: Iterable[str]) -> dict[str, ImageRows]:
 
 def read_records(run: Run, ids: Iterable[str]) -> Iterator[ImageRecord]:
     """The records of those ids that are stored, in that order."""
-    for chunk in in_chunks(ids):
+    for chunk in in_chunks(ids, IMAGES_A_READ):
         found = read_rows(run, chunk)
         yield from (record_of(found[image_id]) for image_id in chunk if image_id in found)
 
@@ -71,7 +65,7 @@ def list_ids(connection: Connection, dataset: str | None, split: str | None) -> 
         MATCH (d)<-[m:IN_DATASET]-(i:Sgp) WHERE $split IS NULL OR m.split = $split RETURN i.id, m.name""",
         {"key": node_key("Dataset", dataset or ""), "split": split},
     )
-    return DiskSet(map(tuple, found))
+    return DiskSet(ranked=map(tuple, found))
 
 
 def ids_at(run: Run, paths: Iterable[str]) -> dict[str, str]:

@@ -97,43 +97,16 @@ def _layer_rows(layer: str, scene: SceneGraph, things: list[str]) -> LayerRows:
     objects, relations, attributes = scene.objects, scene.relations, scene.attributes
     dataset = scene.dataset if objects.sources[0] == HUMAN else None
     rows = LayerRows()
-    for row, ((x1, y1, x2, y2), label, score, source, thing) in enumerate(
-        zip(
-            objects.boxes.tolist(),
-            objects.labels,
-            objects.scores.tolist(),
-            objects.sources,
-            things,
-            strict=True,
-        )
-    ):
+    for row, ((x1, y1, x2, y2), label, score, source) in enumerate(objects.rows()):
         box = {"x1": x1, "y1": y1, "x2": x2, "y2": y2}
-        owner = {"source": source, "dataset": dataset, "thing": thing}
+        owner = {"source": source, "dataset": dataset, "thing": things[row]}
         rows.objects.append({"id": f"{layer}-{row}", "label": label, "score": score, **box, **owner})
-    for row, ((subject, target), predicate, score, salience, count, source) in enumerate(
-        zip(
-            relations.pairs.tolist(),
-            relations.predicates,
-            relations.scores.tolist(),
-            relations.salience.tolist(),
-            relations.counts.tolist(),
-            relations.sources,
-            strict=True,
-        )
-    ):
+    for row, ((subject, target), predicate, score, source, salience, count) in enumerate(relations.rows()):
         weights = {"score": score, "salience": None if math.isnan(salience) else salience, "count": count}
         rows.relations.append(
             (subject, target, {"predicate": predicate, **weights, "source": source, "row": row})
         )
-    for row, (holder, name, score, source) in enumerate(
-        zip(
-            attributes.owners.tolist(),
-            attributes.names,
-            attributes.scores.tolist(),
-            attributes.sources,
-            strict=True,
-        )
-    ):
+    for row, (holder, name, score, source) in enumerate(attributes.rows()):
         rows.attributes.append((holder, name, {"score": score, "source": source, "row": row}))
     return rows
 

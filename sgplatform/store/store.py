@@ -13,13 +13,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import neo4j.graph
-
+from sgplatform.chunks import in_chunks
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError, NotFoundError, StoreMemoryError
 from sgplatform.names import normalise, normalise_split
 from sgplatform.store import schema
-from sgplatform.store.connection import Connection, Run, connect
+from sgplatform.store.connection import Connection, Run, connect, plain
 from sgplatform.store.schema import node_key
 
 if TYPE_CHECKING:
@@ -33,8 +32,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Total = TypeVar("Total", int, "WriteCounts")
 DEFAULT_LOCATION = "sgp-store"
-ROWS_A_TRANSACTION = 50_000
-"""Larger transactions spread the cost of the statistics, and need more of the engine's memory."""
 
 
 def open_store(location: str | Path | None = None, *, create: bool = True) -> Store:
@@ -98,10 +95,10 @@ class Store:
         self, scenes: Iterable[SceneGraph], on_written: Callable[[int], None] | None = None
     ) -> WriteCounts:
         """Store any number of scenes in several transactions. `on_written` gets the size of each."""
-        from sgplatform.store.changes import Batch, WriteCounts
+        from sgplatform.store.changes import Batch, WriteCounts, in_transactions
 
         counts = WriteCounts()
-        batches = (Batch(some).planned_ahead() for some in _batches(scenes))
+        batches = (Batch(some).planned_ahead() for some in in_transactions(scenes))
         # The next batch is read and planned while the engine works on this one.
         with ThreadPoolExecutor(1) as reader:
             coming = reader.submit(next, batches, None)
@@ -113,7 +110,11 @@ class Store:
         return counts
 
     def datasets(self) -> list[str]:
-        return sorted(record[0] for record in self._read("MATCH (d:Dataset:Sgp) RETURN d.name"))
+        return list(self.dataset_sizes())
+
+    def dataset_sizes(self) -> dict[str, int]:
+        """How many images each dataset lists, by name."""
+        return dict(sorted(map(tuple, self._read("MATCH (d:Dataset:Sgp) RETURN d.name, d.count"))))
 
     def image_ids(self, dataset: str | None = None, split: str | None = None) -> list[str]:
         """In the order of the images' names."""
@@ -169,7 +170,7 @@ class Store:
 
         dataset, split = self._selection(dataset, split)
         if not queue.is_ready(self._read):
-            queue.build(self.image_ids(), self._transaction)
+            queue.build(self.listed_ids(), self._transaction)
         return queue.first(self._read, count, [dataset] if dataset else self.datasets(), split)
 
     def image_id(self, image: str | Path, dataset: str | None = None) -> str:
@@ -223,7 +224,7 @@ class Store:
         connection = self._connection
         run = connection.confined if confined else connection.write_alone if write else connection.stream
         records = run(text, parameters or {}, timeout)
-        return ({name: _plain(value) for name, value in record.items()} for record in records)
+        return ({name: plain(value) for name, value in record.items()} for record in records)
 
     def remove(
         self,
@@ -271,7 +272,8 @@ class Store:
         """
         from sgplatform.store.checking import check
 
-        return [found._asdict() for found in self._transaction(lambda run: check(run, repair=repair))]
+        differences = self._transaction(lambda run: check(run, self._connection, repair=repair))
+        return [found._asdict() for found in differences]
 
     def _read(self, text: str, /, **parameters: Any) -> list[Any]:
         return self._connection.read(text, **parameters)
@@ -305,10 +307,9 @@ class Store:
         change: Callable[[ImageRecord], ImageRecord],
     ) -> int:
         from sgplatform.store.changes import edit_records
-        from sgplatform.store.reading import in_chunks
 
         ids = (
-            self.image_ids(dataset, split)
+            self.listed_ids(dataset, split)
             if images is None
             else [self.image_id(one, dataset) for one in images]
         )
@@ -330,25 +331,3 @@ class Store:
             if not (half := len(items) // 2):
                 raise
         return self._in_parts(items[:half], work_for) + self._in_parts(items[half:], work_for)
-
-
-def _batches(scenes: Iterable[SceneGraph]) -> Iterator[list[SceneGraph]]:
-    batch, rows = [], 0
-    for scene in scenes:
-        batch.append(scene)
-        rows += 2 + len(scene.objects) + len(scene.relations) + len(scene.attributes)
-        if rows >= ROWS_A_TRANSACTION:
-            yield batch
-            batch, rows = [], 0
-    if batch:
-        yield batch
-
-
-def _plain(value: Any) -> Any:
-    """Nodes and edges as dictionaries of their properties, and a path as the list of its parts."""
-    if isinstance(value, neo4j.graph.Path):
-        steps = zip(value.relationships, value.nodes[1:], strict=True)
-        return _plain([value.start_node, *(part for step in steps for part in step)])
-    if isinstance(value, Mapping):
-        return {name: _plain(item) for name, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value

@@ -23,7 +23,7 @@ from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.models.settings import settings_from
 from sgplatform.names import HUMAN
-from sgplatform.progress import progress_bar
+from sgplatform.progress import tracked
 from sgplatform.scene import Attributes, SceneGraph
 from sgplatform.scene.corrections import Corrections, objects_of, things_of
 from sgplatform.scene.layers import merged
@@ -78,13 +78,14 @@ def run(job: Job) -> Trained:
         )
     labels = sorted({label for scene in training for label in scene.objects.labels})
     detector = CachedDetector(DetectorSettings(settings.detector), job.device)
-    with progress_bar("Preparing", len(training) + len(validation), "scenes", show=job.progress) as advance:
-        learned: list[Example] = []
-        checked: list[Example] = []
-        for scenes, examples in ((training, learned), (validation, checked)):
-            for scene in scenes:
-                examples += _examples(scene, detector, labels, names)
-                advance(1)
+    learned, checked = (
+        [
+            example
+            for scene in tracked(scenes, "Preparing", "scenes", show=job.progress)
+            for example in _examples(scene, detector, labels, names)
+        ]
+        for scenes in (training, validation)
+    )
     network = _new_network(_stacked(learned), len(labels), settings).to(job.device)
 
     def loss(examples: Sequence[Example]) -> Tensor:
@@ -156,9 +157,7 @@ def _examples(
     objects, attributes = scene.objects, scene.attributes
     targets = torch.zeros(len(objects), len(names) + 1)
     rejected, unknown = torch.zeros(2, len(objects), len(names), dtype=torch.bool)
-    for owner, name, score, source in zip(
-        attributes.owners, attributes.names, attributes.scores, attributes.sources, strict=True
-    ):
+    for owner, name, score, source in attributes.rows():
         if name in names and source == HUMAN:
             targets[owner, names.index(name)] = score
         elif name in names:

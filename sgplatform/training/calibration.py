@@ -1,6 +1,6 @@
 """The trainer that makes a relation model's stored scores mean what they say on a detector's boxes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from sgplatform.models.relations.selection import (
     uncluttered,
 )
 from sgplatform.models.settings import settings_from
-from sgplatform.progress import progress_bar
+from sgplatform.progress import tracked
 from sgplatform.scene import Relations, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Mask
 from sgplatform.scene.layers import SAME_THING_IOU, human_layer, predicted_layer
@@ -46,12 +46,8 @@ def run(job: Job) -> Trained:
     model = network_of(job.parent, card.name).to(job.device)
 
     def detected(scenes: Sequence[SceneGraph]) -> list[tuple[SceneGraph, SceneGraph]]:
-        found = []
-        with progress_bar("Detecting", len(scenes), "images", show=job.progress) as advance:
-            for both in with_detections(scenes, settings.min_box_score, str(job.device), settings.profile):
-                found.append(both)
-                advance(1)
-        return found
+        shown = tracked(scenes, "Detecting", "images", show=job.progress)
+        return list(with_detections(shown, settings.min_box_score, str(job.device), settings.profile))
 
     training, validation = detected(job.training), detected(job.validation)
     if not training:
@@ -70,7 +66,7 @@ def run(job: Job) -> Trained:
 
 
 def with_detections(
-    scenes: Sequence[SceneGraph], min_score: float = 0, device: str | None = None, profile: str | None = None
+    scenes: Iterable[SceneGraph], min_score: float = 0, device: str | None = None, profile: str | None = None
 ) -> Iterator[tuple[SceneGraph, SceneGraph]]:
     """Each scene's human labels, with the stored predictions or else the boxes of the profile's detector."""
     detector = None

@@ -1,18 +1,21 @@
 """Which stored scenes a training run learns from, and which it is checked on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
-from sgplatform.names import HUMAN, normalise, normalise_split
+from sgplatform.names import HELD_OUT_SPLITS, HUMAN, normalise, normalise_split
 from sgplatform.scene import SceneGraph
-from sgplatform.scene.layers import merged, without_rows
+from sgplatform.scene.layers import merged
+from sgplatform.spool import Spool
 from sgplatform.store import Store
 from sgplatform.store.schema import node_key
 from sgplatform.training.corrected import only_corrected
-from sgplatform.training.job import hold_out
-from sgplatform.training.spool import Spool
+from sgplatform.training.job import rows_held_out
 
 _WHOLE_QUERY = re.compile(r"(\s|//.*\n)*(MATCH|OPTIONAL|WITH|UNWIND|CALL)\b", re.IGNORECASE)
 
@@ -30,8 +33,10 @@ def choose_scenes(
         *([] if source else [_labelled(store, dataset)]),
     ]
 
-    def read(ids: list[str]) -> Spool[SceneGraph]:
-        scenes = store.scenes(dataset, ids=[each for each in ids if all(each in some for some in filters)])
+    def read(ids: Iterable[str]) -> Spool[SceneGraph]:
+        scenes = store.scenes(
+            dataset, ids=DiskSet(each for each in ids if all(each in some for some in filters))
+        )
         labelled = (_as_labels(scene, source) for scene in scenes) if source else scenes
         return Spool(
             scene
@@ -39,29 +44,24 @@ def choose_scenes(
             if scene.corrections or scene.objects.is_human.any() or scene.relations.is_human.any()
         )
 
-    validating = store.image_ids(dataset, "val") if split != "val" else []
-    held_out = set() if split else {*validating, *store.image_ids(dataset, "test")}
-    chosen = read([each for each in store.image_ids(dataset, split) if each not in held_out])
+    held_out = [] if split else [store.listed_ids(dataset, name) for name in HELD_OUT_SPLITS]
+    chosen = read(
+        each for each in store.listed_ids(dataset, split) if not any(each in some for some in held_out)
+    )
     if not chosen:
         part = f"in the split {split}" if split else "outside its val and test splits"
         labels = f"labels by people or by {source}" if source else "human labels"
         passing = " that passes the filter" if where else ""
         raise InputError(f"dataset {dataset} has no scene with {labels} {part}{passing}")
-    validation = read(validating)
-    whole, corrected, row_of = [], [], {}
-    for row, scene in enumerate(chosen):
-        if only_corrected(scene):
-            corrected.append(row)
-        else:
-            whole.append(bare := without_rows(scene))
-            row_of[id(bare)] = row
-    learned, held = (
-        [row_of[id(bare)] for bare in some] for some in hold_out(whole, 0 if validation else share)
-    )
-    return chosen.only(learned + corrected), validation or chosen.only(held)
+    validation = read(store.listed_ids(dataset, "val") if split != "val" else ())
+    is_corrected = np.fromiter(map(only_corrected, chosen), bool)
+    whole = np.flatnonzero(~is_corrected)
+    learned, held = rows_held_out(chosen.only(whole), 0 if validation else share)
+    training = chosen.only(np.concatenate([whole[learned], np.flatnonzero(is_corrected)]))
+    return training, validation or chosen.only(whole[held])
 
 
-def _labelled(store: Store, dataset: str) -> set[str]:
+def _labelled(store: Store, dataset: str) -> DiskSet:
     """Spares reading a large dataset's scenes to find the few that people have touched."""
     rows = store.cypher(
         """MATCH (d:Sgp {key: $key}) MATCH (d)<-[m:IN_DATASET]-(i:Sgp)
@@ -70,17 +70,19 @@ def _labelled(store: Store, dataset: str) -> set[str]:
         RETURN i.id AS id""",
         {"key": node_key("Dataset", normalise(dataset)), "human": HUMAN},
     )
-    return {row["id"] for row in rows}
+    return DiskSet(row["id"] for row in rows)
 
 
-def _matching(store: Store, where: str) -> set[str]:
+def _matching(store: Store, where: str) -> DiskSet:
     """`where` is a condition on the image `i`, or a whole query that returns images or their ids first."""
     query = where if _WHOLE_QUERY.match(where) else f"MATCH (i:Image:Sgp) WHERE {where}\nRETURN i.id"
-    values = (next(iter(row.values())) for row in store.cypher(query))
-    ids = [value.get("id") if isinstance(value, dict) else value for value in values]
-    if not all(isinstance(each, str) for each in ids):
+    return DiskSet(_image_id(next(iter(row.values()))) for row in store.cypher(query))
+
+
+def _image_id(value: object) -> str:
+    if not isinstance(found := value.get("id") if isinstance(value, dict) else value, str):
         raise InputError("the filter's first column must hold images or their ids")
-    return set(map(str, ids))
+    return found
 
 
 def _as_labels(scene: SceneGraph, source: str) -> SceneGraph:

@@ -15,15 +15,16 @@ from sgplatform.models.detectors.dense import DenseSettings, added_classes, hint
 from sgplatform.models.detectors.dense_network import DenseHead
 from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.settings import STRIDE, DetectorSettings
+from sgplatform.models.device import mixed, training_dtype
 from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.models.settings import settings_from
 from sgplatform.priors.arrays import rows_of
-from sgplatform.progress import progress_bar
+from sgplatform.progress import tracked
 from sgplatform.scene import ImageInfo, Objects, SceneGraph, geometry
-from sgplatform.scene.layers import SAME_THING_IOU, human_layer
+from sgplatform.scene.layers import SAME_THING_IOU
 from sgplatform.training.dense_loss import Truth, view_loss
 from sgplatform.training.dense_views import FLIP, MIRROR, TRANSPOSE, View, ViewMaps, fit_reduction, views_of
-from sgplatform.training.job import Job
+from sgplatform.training.job import Job, with_pixels
 
 ARCHITECTURE = "dense"
 Example = tuple[View, Truth]
@@ -36,10 +37,8 @@ def run(job: Job) -> Trained:
     learner = Learner(job)
     training = learner.examples(job.training, learner.settings.views)
     validation = learner.examples(job.validation, [learner.settings.short_side])
-    with progress_bar("Preparing", len(training) + len(validation), "views", show=job.progress) as advance:
-        for view, _ in training + validation:
-            learner.maps(view)
-            advance(1)
+    for view, _ in tracked(training + validation, "Preparing", "views", show=job.progress):
+        learner.maps(view)
     curves = job.fit(learner.head, learner.loss, training, validation)
     metrics, threshold = learner.assess(validation)
     settings = replace(learner.settings, features=learner.trunk.feature_version)
@@ -47,7 +46,7 @@ def run(job: Job) -> Trained:
         settings = replace(settings, lift=round(float(logit(settings.min_score) - logit(threshold)), 3))
     else:
         settings = replace(settings, min_score=round(threshold, 3))
-    seen = Seen.of(_with_pixels([*job.training, *job.validation]), pixels=True)
+    seen = Seen.of(with_pixels([*job.training, *job.validation]), pixels=True)
     card = ModelCard(
         kind=KIND,
         architecture=ARCHITECTURE,
@@ -63,7 +62,7 @@ def run(job: Job) -> Trained:
 class Learner:
     def __init__(self, job: Job) -> None:
         self.settings = settings_from(DenseSettings, job.recipe.network, f"[network] of {job.recipe.name}")
-        scenes = _with_pixels(job.training)
+        scenes = with_pixels(job.training)
         self.labels = sorted({label for scene in scenes for label in scene.objects.labels})
         if not self.labels:
             raise InputError("a detector needs labelled boxes on image files; import with --images")
@@ -79,13 +78,12 @@ class Learner:
         else:
             fit_reduction(self.head.reduction, self.trunk, scenes, self.settings)
         self.maps = ViewMaps(self.trunk, self.head.to(job.device).reduction)
-        # The loop has no loss scaling, which float16 would need.
-        self._dtype = torch.float32 if self.trunk.dtype == torch.float32 else torch.bfloat16
+        self._dtype = training_dtype(job.device)
         self._usual_count = max(float(np.mean([len(scene.objects) for scene in scenes])), 1)
 
     def examples(self, scenes: Sequence[SceneGraph], sides: Sequence[int]) -> list[Example]:
         examples = []
-        for scene in _with_pixels(scenes):
+        for scene in with_pixels(scenes):
             labelled = self.settings.labelled * (_LABELLED_IF_CORRECTED if scene.partly_labelled else 1)
             for view in views_of(scene.image, self.settings, sides):
                 true, rejected = (self._seen(view, its) for its in (scene.objects, scene.rejected_objects))
@@ -101,7 +99,7 @@ class Learner:
 
     def loss(self, batch: Sequence[Example]) -> Tensor:
         losses = []
-        with self._mixed():
+        with mixed(self.trunk.device, self._dtype):
             for view, truth in batch:
                 reduced, slots = self.maps(view)
                 if self.head.training and torch.rand(()) < self.settings.turned:
@@ -118,7 +116,7 @@ class Learner:
         truths, answers, names = [], [], np.array(self.labels)
         for view, truth in examples:
             reduced, slots = self.maps(view)
-            with self._mixed():
+            with mixed(self.trunk.device, self._dtype):
                 pyramid = self.head.pyramid(reduced, self._dtype)
                 hints = hints_of(slots if self.settings.keep_coco else None, pyramid.extent)
                 boxes, chances = (
@@ -153,9 +151,6 @@ class Learner:
                 weights[name] = fresh
         self.head.load_state_dict(weights)
 
-    def _mixed(self) -> torch.autocast:
-        return torch.autocast(self.trunk.device.type, self._dtype, enabled=self._dtype != torch.float32)
-
 
 def _turned(maps: list[Tensor], slots: Tensor, truth: Truth, turn: int) -> tuple[list[Tensor], Tensor, Truth]:
     """The maps of a turned picture are roughly the turned maps, and these cost no pass of the trunk."""
@@ -172,10 +167,6 @@ def _turned(maps: list[Tensor], slots: Tensor, truth: Truth, turn: int) -> tuple
         torch.cat([placed(slots[..., :4], 1), slots[..., 4:]], dim=-1),
         truth._replace(boxes=placed(truth.boxes, size), rejected_boxes=placed(truth.rejected_boxes, size)),
     )
-
-
-def _with_pixels(scenes: Sequence[SceneGraph]) -> list[SceneGraph]:
-    return [scene for scene in map(human_layer, scenes) if scene.image.paths]
 
 
 def _threshold(truths: Sequence[SceneGraph], answers: Sequence[SceneGraph], labelled: float) -> float:

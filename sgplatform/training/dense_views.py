@@ -17,6 +17,7 @@ from sgplatform.models.detectors.dense import DenseSettings
 from sgplatform.models.detectors.dense_network import Reduction
 from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.settings import STRIDE
+from sgplatform.models.device import mixed
 from sgplatform.models.vector_cache import VectorCache
 from sgplatform.scene import ImageInfo, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints
@@ -99,7 +100,7 @@ class ViewMaps:
             with torch.autocast(trunk.device.type, enabled=False):
                 maps = trunk.maps([view.pixels()])
                 slots = trunk.slots(maps)
-            with torch.autocast(trunk.device.type, trunk.dtype, enabled=trunk.dtype != torch.float32):
+            with mixed(trunk.device, trunk.dtype):
                 tensors = [*self._reduction(maps[1:]), slots]
             packed = save({str(row): tensor.contiguous() for row, tensor in enumerate(tensors)})
             self._kept.put_bytes({view.key: packed})

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +17,7 @@ from sgplatform.errors import InputError
 from sgplatform.models.folder import Trained
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
+from sgplatform.scene.geometry import Ints
 from sgplatform.scene.layers import human_layer
 from sgplatform.training.loop import Curves, fit, seeded
 from sgplatform.training.recipes import Recipe
@@ -82,16 +84,24 @@ def trainer_named(name: str) -> Callable[[Job], Trained]:
     raise InputError(f"there is no trainer {name!r}")
 
 
+def with_pixels(scenes: Iterable[SceneGraph]) -> list[SceneGraph]:
+    """The human labels of the scenes that have an image file."""
+    return [human_layer(scene) for scene in scenes if scene.image.paths]
+
+
 def hold_out(scenes: Sequence[SceneGraph], share: float) -> tuple[list[SceneGraph], list[SceneGraph]]:
-    """Training and validation scenes, chosen and ordered by name alone: every seed gets the same ones."""
-    shuffled = sorted(
-        scenes, key=lambda scene: (hashlib.sha256(scene.image.name.encode()).digest(), scene.id)
-    )
-    held = 0
-    if share and len(scenes) >= LEAST_SCENES_TO_SPLIT:
+    """Training and validation scenes."""
+    learned, held = rows_held_out(scenes, share)
+    return [scenes[row] for row in learned], [scenes[row] for row in held]
+
+
+def rows_held_out(scenes: Iterable[SceneGraph], share: float) -> tuple[Ints, Ints]:
+    """Rows to train and to validate on, chosen and ordered by name alone: every seed gets the same ones."""
+    keys = (hashlib.sha256(scene.image.name.encode()).digest() + scene.id.encode() for scene in scenes)
+    shuffled, held = np.fromiter(keys, "S64").argsort(kind="stable"), 0
+    if share and (count := len(shuffled)) >= LEAST_SCENES_TO_SPLIT:
         # A small share of a small set would be too noisy to stop on.
-        held = max(round(share * len(scenes)), min(LEAST_SCENES_TO_SPLIT, len(scenes) // 6))
-    held = min(held, len(scenes) - 1)
+        held = min(max(round(share * count), min(LEAST_SCENES_TO_SPLIT, count // 6)), count - 1)
     return shuffled[held:], shuffled[:held]
 
 

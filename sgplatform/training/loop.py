@@ -14,7 +14,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from sgplatform.chunks import in_chunks
 from sgplatform.errors import InputError, ModelError
+from sgplatform.models.device import mixed, training_dtype
 from sgplatform.progress import progress_bar
 
 Example = TypeVar("Example")
@@ -115,9 +117,7 @@ class _Run:
             for slow, pace in ((False, 1), (True, PRETRAINED_PACE))
         ]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
-        cuda = self.device.type == "cuda"
-        # bfloat16 has float32's range, so it needs no loss scaling. Older cards stay in float32.
-        self.mixed = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.dtype = training_dtype(self.device) if self.device.type == "cuda" else torch.float32
         self.averaged: list[Tensor] = [each.detach().clone() for each in self.parameters]
         self.best = self._state()
         self.curves: Curves = []
@@ -139,7 +139,7 @@ class _Run:
                 pace = min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
                 for group in self.optimiser.param_groups:
                     group["lr"] = schedule.learning_rate * pace * group["pace"]
-                with torch.autocast("cuda", torch.bfloat16, enabled=self.mixed):
+                with mixed(self.device, self.dtype):
                     loss = self.loss([self.examples[row] for row in rows])
                 self.optimiser.zero_grad()
                 loss.backward()
@@ -159,8 +159,7 @@ class _Run:
         self.module.eval()
         self._swap_in_average()
         if examples:
-            size = self.schedule.batch
-            batches = [examples[start : start + size] for start in range(0, len(examples), size)]
+            batches = in_chunks(examples, self.schedule.batch)
             with seeded(self.schedule.seed, self.device):
                 total = sum(self.loss(batch).item() * len(batch) for batch in batches)
             self.curves[-1]["validation_loss"] = round(total / len(examples), 5)

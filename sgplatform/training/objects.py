@@ -1,6 +1,6 @@
 """The trainer of the object classifier."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import torch
@@ -12,17 +12,18 @@ from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.models.objects import KIND, ClassifierSettings, ObjectClassifier
 from sgplatform.models.settings import settings_from
 from sgplatform.priors.arrays import rows_of
-from sgplatform.progress import progress_bar
-from sgplatform.scene import SceneGraph
-from sgplatform.scene.layers import human_layer
-from sgplatform.training.job import Job
+from sgplatform.progress import tracked
+from sgplatform.training.job import Job, with_pixels
 
 Example = tuple[Tensor, Tensor]
 """A scene's features, and the row of each label: -1 for one that training never shows."""
 
 
 def run(job: Job) -> Trained:
-    training, validation = _with_pixels(job.training), _with_pixels(job.validation)
+    training, validation = (
+        [scene for scene in with_pixels(scenes) if len(scene.objects)]
+        for scenes in (job.training, job.validation)
+    )
     if not training:
         raise InputError("the object classifier needs labelled boxes on image files; import with --images")
     if job.parent:
@@ -30,19 +31,15 @@ def run(job: Job) -> Trained:
     settings = settings_from(ClassifierSettings, job.recipe.network, f"[network] of {job.recipe.name}")
     labels = sorted({label for scene in training for label in scene.objects.labels})
     classifier = ObjectClassifier(settings, labels).to(job.device)
-    examples: list[Example] = []
-    with progress_bar("Preparing", len(training) + len(validation), "scenes", show=job.progress) as advance:
-        for scene in training + validation:
-            examples.append(
-                (classifier.features(scene), torch.from_numpy(rows_of(scene.objects.labels, labels)))
-            )
-            advance(1)
+    examples = [
+        (classifier.features(scene), torch.from_numpy(rows_of(scene.objects.labels, labels)))
+        for scene in tracked(training + validation, "Preparing", "scenes", show=job.progress)
+    ]
     learned, held_out = examples[: len(training)], examples[len(training) :]
     variance, mean = torch.var_mean(torch.cat([features for features, _ in learned]), dim=0, correction=0)
     classifier.mean.copy_(mean)
-    classifier.spread.copy_(
-        (variance + 0.1 * variance.mean() + 1e-6).sqrt()
-    )  # many channels are almost never on
+    floor = 0.1 * variance.mean() + 1e-6  # many channels are almost never on
+    classifier.spread.copy_((variance + floor).sqrt())
 
     def answers(batch: Sequence[Example]) -> tuple[Tensor, Tensor]:
         features, rows = map(torch.cat, zip(*batch, strict=True))
@@ -67,7 +64,3 @@ def run(job: Job) -> Trained:
         learned_from={"classifier": Seen.of(training + validation, pixels=True)},
     )
     return Trained(card, compact_weights(classifier))
-
-
-def _with_pixels(scenes: Iterable[SceneGraph]) -> list[SceneGraph]:
-    return [scene for scene in map(human_layer, scenes) if scene.image.paths and len(scene.objects)]

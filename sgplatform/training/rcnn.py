@@ -21,13 +21,12 @@ from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.settings import LONGEST_SIDE
 from sgplatform.models.detectors.tiled import TiledDetector
 from sgplatform.models.detectors.trunk import Trunk
-from sgplatform.models.device import fast_dtype
+from sgplatform.models.device import training_dtype
 from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.models.settings import settings_from
-from sgplatform.progress import progress_bar
+from sgplatform.progress import tracked
 from sgplatform.scene import SceneGraph
-from sgplatform.scene.layers import human_layer
-from sgplatform.training.job import Job
+from sgplatform.training.job import Job, with_pixels
 from sgplatform.training.rcnn_loss import Targets, rcnn_loss
 from sgplatform.training.rcnn_views import View, boxes_only_related, views_of
 
@@ -37,10 +36,7 @@ _VIEWS_FOR_COMPONENTS = 12
 
 
 def run(job: Job) -> Trained:
-    training, validation = (
-        [human_layer(scene) for scene in scenes if scene.image.paths]
-        for scenes in (job.training, job.validation)
-    )
+    training, validation = with_pixels(job.training), with_pixels(job.validation)
     parent = job.parent.card if job.parent else ModelCard(kind=KIND, architecture=ARCHITECTURE)
     if parent.architecture != ARCHITECTURE:
         raise InputError(f"{parent.name} is not an R-CNN, so this recipe cannot start from it")
@@ -53,7 +49,7 @@ def run(job: Job) -> Trained:
         settings.unboxed == "auto" and not boxes_only_related(training)
     )
     views = [view for scene in training for view in views_of(scene, settings)]
-    dtype = _training_dtype(job.device)
+    dtype = training_dtype(job.device)
     network = RcnnNetwork(settings, len(labels)).to(job.device)
     pretrained = network.take_pretrained()
     if job.parent:
@@ -77,9 +73,8 @@ def run(job: Job) -> Trained:
             return rcnn_loss(network, network.propose(maps, dtype), placed, dtype)
 
         def loss(rows: Sequence[int]) -> Tensor:
-            if (
-                job.device.type == "cuda"
-            ):  # the repeatable ROI pooling needs a compiler; the loop restores this
+            if job.device.type == "cuda":
+                # The repeatable ROI pooling needs a compiler. The loop restores this.
                 torch.use_deterministic_algorithms(False)
             with torch.autocast(job.device.type, enabled=False):  # boxes must stay in float32
                 return torch.stack([view_loss(row) for row in rows]).mean()
@@ -119,13 +114,6 @@ def _settings(job: Job) -> RcnnSettings:
     return settings
 
 
-def _training_dtype(device: torch.device) -> torch.dtype:
-    """Never float16, whose gradients would need scaling."""
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    return fast_dtype(device)
-
-
 @torch.no_grad()
 def _inherit(network: RcnnNetwork, parent: RcnnNetwork) -> None:
     """New classes come after the parent's."""
@@ -145,15 +133,11 @@ def _cached_maps(job: Job, trunk: Trunk, views: Sequence[View], dtype: torch.dty
         elif views:
             _save(trunk.state_dict(), components)
         files = [folder / f"{row}.safetensors" for row in range(len(views))]
-        with progress_bar("Preparing", len(views), "views", show=job.progress and bool(views)) as advance:
-            for view, file in zip(views, files, strict=True):
-                if not file.exists():
-                    maps = (
-                        level.permute(0, 2, 3, 1).bfloat16()
-                        for level in trunk(view.pixels().to(job.device), dtype)
-                    )
-                    _save(dict(zip(map(str, trunk.strides), maps, strict=True)), file)
-                advance(1)
+        for view, file in zip(tracked(views, "Preparing", "views", show=job.progress), files, strict=True):
+            if not file.exists():
+                levels = trunk(view.pixels().to(job.device), dtype)
+                maps = (level.permute(0, 2, 3, 1).bfloat16() for level in levels)
+                _save(dict(zip(map(str, trunk.strides), maps, strict=True)), file)
         yield files
         shutil.rmtree(folder)
 
@@ -171,17 +155,9 @@ def _save(tensors: dict[str, Tensor], file: Path) -> None:
 def _metrics(job: Job, network: RcnnNetwork, labels: list[str], scenes: list[SceneGraph]) -> dict[str, float]:
     settings, tiling = replace(network.settings.for_ingest(), min_score=LEAST_SCORE), network.settings.tiles()
     detector: Detector = RcnnDetector(settings, job.device, network, labels, job.recipe.name)
-    return detection_metrics(
-        TiledDetector(detector, tiling) if tiling.enabled else detector, scenes, job.progress
-    )
-
-
-def detection_metrics(
-    detector: Detector, scenes: Sequence[SceneGraph], progress: bool = False
-) -> dict[str, float]:
-    found = []
-    with progress_bar("Scoring", len(scenes), "scenes", show=progress) as advance:
-        for scene in scenes:
-            found.append(SceneGraph(scene.image, detector.detect([detector.read(scene.image)])[0].objects))
-            advance(1)
+    detector = TiledDetector(detector, tiling) if tiling.enabled else detector
+    found = [
+        SceneGraph(scene.image, detector.detect([detector.read(scene.image)])[0].objects)
+        for scene in tracked(scenes, "Scoring", "scenes", show=job.progress)
+    ]
     return mean_average_precision(scenes, found)

@@ -52,7 +52,7 @@ class View:
     def _placed(self, objects: Objects, mirrored: bool) -> tuple[NDArray[np.float32], Floats]:
         """Boxes in the view's pixels, cut to it; and how much of each it shows."""
         image, window = self.scene.image, np.array(self.window)
-        boxes = (objects.boxes / ([image.width, image.height] * 2)).clip(0, 1) * (self.working * 2)
+        boxes = (objects.boxes / image.extent).clip(0, 1) * (self.working * 2)
         boxes = (boxes - np.tile(window[:2], 2)) * np.tile(self.size / geometry.sizes(window), 2)
         inside = boxes.clip(0, self.size * 2)
         shown = geometry.area(inside) / geometry.area(boxes).clip(1e-9, np.prod(self.size))

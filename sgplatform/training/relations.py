@@ -20,9 +20,9 @@ from sgplatform.priors.statistics import PairStatistics, Statistics
 from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.layers import human_layer
+from sgplatform.spool import Spool
 from sgplatform.training.corrected import Lesson, Tutor, only_corrected
 from sgplatform.training.job import Job
-from sgplatform.training.spool import Spool
 
 
 def run(job: Job) -> Trained:

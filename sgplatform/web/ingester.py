@@ -1,34 +1,29 @@
 """Ingests uploads in a process of its own, so that torch neither slows the server nor takes it down."""
 
 import json
-import os
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 import anyio
 
+from sgplatform import children
 from sgplatform.errors import InputError, ModelError, SgpError
-
-_START = f"import sys, {__name__} as ingester; ingester.work(*sys.argv[1:])"
 
 
 class Ingester:
     """Starts the process on first use. It keeps the models loaded, and ends when its input does."""
 
     def __init__(self, location: str, profile: str | None, device: str | None) -> None:
-        self._command = [sys.executable, "-P", "-c", _START, location, profile or "", device or ""]
-        self._process: subprocess.Popen[bytes] | None = None
+        self._arguments = location, profile or "", device or ""
+        self._process: children.Child | None = None
         self.turn = anyio.CapacityLimiter(1)
 
     def ingest(self, path: Path, dataset: str) -> None:
         """The caller must have the `turn`."""
         if not self._process or self._process.poll() is not None:
             self.close()
-            self._process = subprocess.Popen(
-                self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-            )
+            self._process = children.start(f"{__name__}:work", *self._arguments)
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
         with suppress(BrokenPipeError):
@@ -43,13 +38,11 @@ class Ingester:
     def close(self) -> None:
         if process := self._process:
             self._process = None
-            with suppress(BrokenPipeError), process:
-                process.kill()
+            children.stop(process)
 
 
 def work(location: str, profile: str, device: str) -> None:
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # whatever a library prints is not an answer
+    answers = children.replies()
 
     from sgplatform.ingest import Pipeline, ingest_images
     from sgplatform.store import open_store
@@ -67,4 +60,5 @@ def work(location: str, profile: str, device: str) -> None:
                 problem = "; ".join(f"{failure.path}: {failure.cause}" for failure in report.failures)
             except SgpError as error:
                 problem = str(error)
-            print(json.dumps(problem), file=answers, flush=True)
+            answers.write(json.dumps(problem).encode() + b"\n")
+            answers.flush()

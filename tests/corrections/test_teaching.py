@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.teaching import NEW, companions
 from sgplatform import corrections as c
+from sgplatform import spool
 from sgplatform.corrections.editor import Editor
 from sgplatform.errors import InputError
 from sgplatform.formats import read_scenes
@@ -18,7 +19,6 @@ from sgplatform.models.relations.selection import relate
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import Attributes, SceneGraph, layers
 from sgplatform.store.record import Corrected, ImageRecord
-from sgplatform.training import spool
 from sgplatform.training.calibration import annotated, calibration_error
 from sgplatform.training.job import Job
 from sgplatform.training.recipes import read_recipe

@@ -110,6 +110,12 @@ def test_a_model_is_refused_on_images_that_it_was_trained_on(filled, vrd):
         evaluate(filled, "vrd", "train", stored=True)
 
 
+def test_so_are_the_predictions_of_a_bundled_model_from_an_earlier_release(filled, vrd):
+    filled.write(as_predictions(scene, "photo@00000000") for scene in vrd["train"])
+    with pytest.raises(InputError, match="was trained on"):
+        evaluate(filled, "vrd", "train", stored=True)
+
+
 def test_tables_and_wrong_usage(filled):
     def sgp(*options, status=0):
         return run_sgp(

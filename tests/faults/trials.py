@@ -8,15 +8,19 @@ import shutil
 import subprocess
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import count
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
+from sgplatform.errors import StoreError
+from sgplatform.scene import ImageInfo
 from sgplatform.store import open_store
 from tests.faults.harness import job, predicted, wait_for  # noqa: F401
 from tests.faults.test_ingest_faults import kill_at_random
+from tests.store.test_identity import rider
 from tools.neo4j_server import running
 
 # ruff: noqa: F811
@@ -57,20 +61,28 @@ def test_twenty_kills(job, store):
     kill_at_random(job, store, 20)
 
 
+def fill(disk, number):
+    with suppress(OSError), (disk / f"filler-{number}").open("wb", buffering=0) as filler:
+        filler.write(bytes(shutil.disk_usage(disk).free))
+
+
+def make_room(disk):
+    for filler in disk.glob("filler-*"):
+        filler.unlink()
+
+
 def fill_during_ingest(job, store, disk):
     job.prepare(store)
     command = job.start(store, pause=0.2)
     wait_for(lambda: predicted(store))
     for number in count():  # the database may give room back
-        with suppress(OSError), (disk / f"filler-{number}").open("wb", buffering=0) as filler:
-            filler.write(bytes(shutil.disk_usage(disk).free))
+        fill(disk, number)
         if not command.process.is_alive():
             break
         time.sleep(0.2)
     status, output = command.end()
     print(output)
-    for filler in disk.glob("filler-*"):
-        filler.unlink()
+    make_room(disk)
     return status, output.splitlines()[-1]
 
 
@@ -109,3 +121,25 @@ def test_neo4j_fills_its_disk(job, server, disk, monkeypatch):
         server.kill()
         server.start()
         job.assert_whole(store)
+
+
+def test_neo4j_fills_its_disk_and_its_log(job, server, disk):
+    def more(start):
+        return [rider(ImageInfo(f"{number}.jpg", 200, 100)) for number in range(start, start + 2000)]
+
+    with open_store(server.address) as store:
+        job.prepare(store)
+        fill(disk, 0)
+        with pytest.raises(StoreError, match="disk") as refusal:
+            for written in count(0, 2000):
+                store.write(replace(scene, dataset="more") for scene in more(written))
+                fill(disk, written + 1)
+        print(written, refusal.value)
+        make_room(disk)
+        subprocess.run(["mount", "-o", "remount,size=512m", disk], check=True)
+        server.kill()
+        server.start()
+        assert written and store.dataset_sizes()["more"] in (written, written + 2000)
+        assert store.check() == []
+        store.remove(dataset="more")
+        job.assert_resumes(store)

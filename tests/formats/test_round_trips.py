@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sgplatform.errors import InputError
-from sgplatform.formats import read_scenes, to_networkx, write_scenes
+from sgplatform.formats import read_scenes, to_networkx, vg_h5, write_scenes
 from sgplatform.formats.choices import EXPORT_FORMATS
 from sgplatform.scene import ImageInfo, Objects, SceneGraph
 from tests import strategies
@@ -71,7 +71,9 @@ def test_json_layouts_keep_all_but_salience(tmp_path, format, scenes):
 
 
 @given(some_scenes(("human",), ("model@1",), ()))
-def test_hdf5_keeps_all_but_scores(tmp_path, scenes):
+def test_hdf5_keeps_all_but_scores(tmp_path, monkeypatch, scenes):
+    monkeypatch.setattr(vg_h5, "_SCENES_AT_ONCE", 2)
+    monkeypatch.setattr(vg_h5, "_ATTRIBUTE_COLUMNS", 1)
     for before, after in zip(scenes, through("vg-h5", scenes, tmp_path), strict=True):
         assert (after.image, after.split) == (before.image, before.split)
         assert (after.annotated, after.predicted_by) == (before.annotated, before.predicted_by)

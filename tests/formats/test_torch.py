@@ -24,7 +24,8 @@ SCENES = st.lists(strategies.scenes(("human", "model@1")), min_size=1, max_size=
 
 
 @given(SCENES)
-def test_the_pyg_export_is_plain_data_and_batches_to_the_same_triples(tmp_path, scenes):
+def test_the_pyg_export_is_plain_data_and_batches_to_the_same_triples(tmp_path, monkeypatch, scenes):
+    monkeypatch.setattr("sgplatform.formats.pyg._SCENES_AT_ONCE", 2)
     write_scenes("pyg", scenes, tmp_path / "out.pt")
     torch.load(tmp_path / "out.pt", weights_only=True)
     graphs, vocabulary = load_pyg(tmp_path / "out.pt")

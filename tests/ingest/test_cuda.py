@@ -11,10 +11,12 @@ from skimage import data
 from sgplatform.images.reading import probe
 from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
+from sgplatform.models.detectors.dense_network import REDUCED_CHANNELS, DenseHead, DenseShape
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.detectors.tiles import TilingSettings
 from sgplatform.models.embeddings import DEFAULT_ENCODER
+from sgplatform.models.replaying import Replayed
 from sgplatform.models.vector_cache import VectorCache
 from sgplatform.scene import Objects, geometry
 
@@ -107,6 +109,32 @@ def test_a_full_gpu_halves_the_batch(gpu, photos):
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > failures
+
+
+def test_cuda_graphs_change_nothing(gpu, photos):
+    graphs = replace(gpu.profile, detector=replace(gpu.profile.detector, cuda_graphs=True))
+    replayed = Pipeline(graphs)
+    for number in range(12):
+        some = photos[number::15][:3]  # of one shape, and the shapes take turns
+        for ours, expected in zip(replayed.scenes(some), gpu.scenes(some), strict=True):
+            assert ours.objects.scores[0] == pytest.approx(expected.objects.scores[0], abs=0.002)
+            assert ours.predicted_by == expected.predicted_by
+    assert len(replayed.detector._encode._recordings) == 3
+
+
+def test_a_replayed_head_gives_the_same_answers():
+    head = DenseHead(DenseShape(), 5).cuda().eval().requires_grad_(False)
+
+    def chances(*reduced):
+        return head.find(head.pyramid(reduced, torch.float32), None, 16)[1]
+
+    replayed, shapes = Replayed(chances, True), list(zip((32, 16, 8, 8), REDUCED_CHANNELS, strict=True))
+    for _ in range(6):
+        maps = [
+            torch.randint(-40, 40, (2, side, side, width)).to("cuda", torch.int8) for side, width in shapes
+        ]
+        assert torch.allclose(replayed(*maps), chances(*maps), atol=1e-4)
+    assert replayed._recordings
 
 
 def test_tiles_run_as_one_batch(gpu, photos):

@@ -126,7 +126,7 @@ def test_a_head_learns_new_classes_from_the_store(embedded_store, tmp_path):
 
 
 def test_the_default_adds_classes_and_leaves_detr_s_boxes_as_they_are(data_dir):
-    plain, richer = (load_detector(DetectorSettings(model), "cpu") for model in (DETR, ""))
+    plain, richer = (load_detector(DetectorSettings(model, 800, 1333), "cpu") for model in (DETR, ""))
     added = set()
     for path in sorted((data_dir / "vrd" / "images").glob("*.jpg"))[:4]:
         picture = plain.read(probe(path))

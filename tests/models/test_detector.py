@@ -31,7 +31,7 @@ def photo(tmp_path):
     return probe(tmp_path / "coffee.png")
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-4), ("auto", 0.03)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-4), ("half", 0.03)])
 def test_it_agrees_with_transformers(photo, precision, tolerance):
     from transformers import DetrForObjectDetection, DetrImageProcessor
 
@@ -46,7 +46,7 @@ def test_it_agrees_with_transformers(photo, precision, tolerance):
         outputs = stock(**processor(images=picture.pixels.copy(), return_tensors="pt"))
     (theirs,) = processor.post_process_object_detection(outputs, 0.8, [(photo.height, photo.width)])
 
-    overlap = geometry.iou(ours.boxes[:, None], theirs["boxes"].numpy().clip(0, picture.extent)[None])
+    overlap = geometry.iou(ours.boxes[:, None], theirs["boxes"].numpy().clip(0, picture.image.extent)[None])
     rows = overlap.argmax(axis=1)
     assert "cup" in ours.labels
     assert overlap.max(axis=1).min() > 0.99 - tolerance

@@ -30,7 +30,7 @@ some_statistics = st.lists(strategies.scenes(), max_size=4).map(statistics_of)
 
 
 def counted(rows):
-    return tally(rows, rows.values(), np.tile([0.0, 0, 1, 1], (len(rows), 2, 1)))
+    return tally(rows, rows.values(), np.tile([0.0, 0, 1, 1], (len(rows), 2, 1)), {})
 
 
 RIDERS = counted(

@@ -12,7 +12,7 @@ from sgplatform.errors import StoreError
 def test_runs_are_recorded_however_they_end(store, sgp, tmp_path):
     with store.catalog.run("ingest", {"paths": [tmp_path]}) as run:
         run.model, run.results["images"] = "m1", 3
-        run.fail("bad.jpg", "bad.jpg: truncated")
+        run.fail("bad.jpg", "truncated")
     for error in (ValueError("no good"), KeyboardInterrupt()):
         with pytest.raises(type(error)), store.catalog.run("train", {}):
             raise error
@@ -28,8 +28,8 @@ def test_runs_are_recorded_however_they_end(store, sgp, tmp_path):
         {"paths": [str(tmp_path)]},
         {"images": 3},
     )
-    assert first["failures"] == [{"path": "bad.jpg", "cause": "bad.jpg: truncated"}]
-    assert "truncated" in sgp("runs", run.id).stdout
+    assert first["failures"] == [{"path": "bad.jpg", "cause": "truncated"}]
+    assert "bad.jpg: truncated" in sgp("runs", run.id).stdout
     assert "no run 99" in sgp("runs", 99, status=1).stderr
 
 

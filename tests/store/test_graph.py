@@ -186,3 +186,8 @@ def test_connection_errors_are_one_line_without_the_password(neo4j_location, mon
         ]:
             output = run_sgp(location, "stats", status=1).output
             assert cause in output and output.count("\n") == 1 and "secret" not in output
+
+
+def test_numbers_that_json_lacks_are_printed_as_text(sgp):
+    printed = sgp("cypher", "RETURN $odd AS odd", "--param", "odd=[NaN, Infinity, 1.5]", "--format", "json")
+    assert json.loads(printed.stdout) == [{"odd": ["NaN", "Infinity", 1.5]}]

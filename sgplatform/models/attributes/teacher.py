@@ -1,6 +1,5 @@
 """Model-labelled attributes: SigLIP 2 compares the crop of each box with a sentence for each answer."""
 
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,22 +8,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from numpy.typing import NDArray
 from safetensors import safe_open
 from scipy.special import softmax
 
-from sgplatform.images.reading import file_of, read_upright
 from sgplatform.locations import bundled
 from sgplatform.models.attributes.people import names_a_person
-from sgplatform.models.detectors.cached import box_keys
+from sgplatform.models.crops import crop_vectors
 from sgplatform.models.device import fast_dtype, pick_device
 from sgplatform.models.hub import WEIGHTS, load_pretrained, model_folder
+from sgplatform.models.settings import read_toml
 from sgplatform.models.vector_cache import VectorCache, Vectors
 from sgplatform.scene import Attributes, SceneGraph
 
 DEFAULT_TEACHER = "google/siglip2-base-patch16-224"
 LEAST_SCORE = 0.02
-_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,8 @@ class Teacher:
     ) -> None:
         self.source = Path(model).name
         self._model, self._device = model, pick_device(device)
-        text = (questions or bundled("models") / "attributes" / "questions.toml").read_text("utf-8-sig")
-        self._questions = [Question(**table) for table in tomllib.loads(text)["question"]]
+        asked = read_toml(questions or bundled("models") / "attributes" / "questions.toml")
+        self._questions = [Question(**table) for table in asked["question"]]
         with safe_open(model_folder(model) / WEIGHTS, "pt") as weights:
             self._sharpness = weights.get_tensor("logit_scale").exp().item()
         self._kept = VectorCache("teacher", model)
@@ -79,21 +77,17 @@ class Teacher:
         )
 
     def _crops(self, scene: SceneGraph) -> list[Vectors]:
-        keys = box_keys(scene)
-        kept = self._kept.get(keys)
-        if missing := [row for row, key in enumerate(keys) if key not in kept]:
-            picture = read_upright(file_of(scene.image))
-            size = (self._network.config.vision_config.image_size,) * 2
-            for start in range(0, len(missing), _BATCH):
-                rows = missing[start : start + _BATCH]
-                boxes = scene.objects.boxes[rows]
-                corners = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).tolist()
-                crops = [picture.crop(box).resize(size, Image.Resampling.BILINEAR) for box in corners]
-                pixels = torch.from_numpy(np.array(crops)).permute(0, 3, 1, 2) / 127.5 - 1
-                kept |= self._embed(
-                    [keys[row] for row in rows], self._network.vision_model, pixels.to(self._network.dtype)
-                )
-        return [kept[key] for key in keys]
+        def embed(crops: NDArray[np.uint8]) -> Vectors:
+            pixels = torch.from_numpy(crops).permute(0, 3, 1, 2) / 127.5 - 1
+            return self._embed(self._network.vision_model, pixels.to(self._network.dtype))
+
+        return crop_vectors(scene, (self._side, self._side), self._kept, embed)
+
+    @cached_property
+    def _side(self) -> int:
+        from transformers import AutoConfig
+
+        return load_pretrained(AutoConfig, self._model).vision_config.image_size
 
     def _sentences(self, sentences: list[str]) -> Vectors:
         kept = self._kept.get(sentences)
@@ -101,15 +95,15 @@ class Teacher:
             # It was trained on sentences padded to full length, and reads the last position.
             length = self._network.config.text_config.max_position_embeddings
             tokens = self._tokenizer(missing, padding="max_length", max_length=length, truncation=True)
-            kept |= self._embed(missing, self._network.text_model, torch.tensor(tokens["input_ids"]))
+            vectors = self._embed(self._network.text_model, torch.tensor(tokens["input_ids"]))
+            self._kept.put(fresh := dict(zip(missing, vectors, strict=True)))
+            kept |= fresh
         return np.array([kept[sentence] for sentence in sentences])
 
     @torch.no_grad()
-    def _embed(self, keys: list[str], tower: Any, inputs: torch.Tensor) -> dict[str, Vectors]:
-        vectors = torch.nn.functional.normalize(tower(inputs.to(self._device)).pooler_output.float(), dim=1)
-        fresh = dict(zip(keys, vectors.cpu().numpy(), strict=True))
-        self._kept.put(fresh)
-        return fresh
+    def _embed(self, tower: Any, inputs: torch.Tensor) -> Vectors:
+        pooled = tower(inputs.to(self._device)).pooler_output
+        return torch.nn.functional.normalize(pooled.float(), dim=1).cpu().numpy()
 
     @cached_property
     def _network(self) -> Any:

@@ -14,8 +14,10 @@ from sgplatform.models.detectors.base import Picture
 from sgplatform.models.detectors.dense_network import HINTS, DenseHead, DenseShape, Hints
 from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
+from sgplatform.models.device import mixed
 from sgplatform.models.folder import Trained, digest_of
 from sgplatform.models.hub import loading
+from sgplatform.models.replaying import Replayed
 from sgplatform.models.settings import settings_from
 from sgplatform.scene import Objects, geometry
 from sgplatform.scene.geometry import Floats, Ints
@@ -80,38 +82,46 @@ class DenseDetector(DetrDetector):
         coco = self.labels if self.own.keep_coco else []
         self._added = added_classes(self._classes.tolist(), coco)
         self.labels = [*coco, *self._classes[self._added].tolist()]
+        self._answer = Replayed(self._answers, settings.cuda_graphs)
 
     def _find(self, pictures: Sequence[Picture], maps: Sequence[Tensor]) -> list[Objects]:
         slots = self.slots(maps) if self.own.keep_coco else None
-        with self._mixed():
-            pyramid = self._head.pyramid(self._head.reduction(maps[1:]), self.dtype)
-            boxes, chances = self._head.find(pyramid, hints_of(slots, pyramid.extent), self.own.proposals)
-        answers = torch.cat([boxes / pyramid.extent, chances[..., self._added]], dim=-1).cpu().numpy()
+        with mixed(self.device, self.dtype):
+            reduced = self._head.reduction(maps[1:])
+        answers = self._answer(*reduced, *([] if slots is None else [slots])).cpu().numpy()
         found = list(map(self._added_objects, pictures, answers))
         if slots is None:
             return found
         return list(map(joined, map(self._objects_of, pictures, slots.cpu().numpy()), found))
 
+    def _answers(self, *inputs: Tensor) -> Tensor:
+        """From the reduced maps and any slots, (B, K, 4 + C): corners in fractions, then chances."""
+        reduced, slots = (inputs[:-1], inputs[-1]) if self.own.keep_coco else (inputs, None)
+        with mixed(self.device, self.dtype):
+            pyramid = self._head.pyramid(reduced, self.dtype)
+            boxes, chances = self._head.find(pyramid, hints_of(slots, pyramid.extent), self.own.proposals)
+        return torch.cat([boxes / pyramid.extent, chances], dim=-1)
+
     def _added_objects(self, picture: Picture, answers: NDArray[np.float32]) -> Objects:
         least = lifted(np.array(self.settings.min_score), -self.own.lift)
-        boxes, classes, chances = merged_boxes(answers[:, :4] * picture.extent, answers[:, 4:], float(least))
+        boxes, added = answers[:, :4] * picture.image.extent, answers[:, 4:][:, self._added]
+        boxes, classes, chances = merged_boxes(boxes, added, float(least))
         labels = self._classes[self._added][classes]
-        return self.best_objects(picture, boxes / picture.extent, labels, lifted(chances, self.own.lift))
+        return self.best_objects(
+            picture, boxes / picture.image.extent, labels, lifted(chances, self.own.lift)
+        )
 
     @torch.no_grad()
     def chances(self, picture: Picture) -> Floats:
         """(N, C): the probability of each of the card's labels, for the picture's given boxes."""
         maps = self.maps([picture])
         slots = self.slots(maps) if self.own.keep_coco else None
-        fractions = torch.from_numpy(picture.given.boxes / picture.extent).float().to(self.device)
-        with self._mixed():
+        fractions = torch.from_numpy(picture.given.boxes / picture.image.extent).float().to(self.device)
+        with mixed(self.device, self.dtype):
             pyramid = self._head.pyramid(self._head.reduction(maps[1:]), self.dtype)
             hints = hints_of(slots, pyramid.extent)
             logits, _ = self._head.examine(pyramid, fractions[None] * pyramid.extent, hints)
         return logits[0, :, :-1].softmax(dim=1).cpu().numpy().astype(float)
-
-    def _mixed(self) -> torch.autocast:
-        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
 
 def added_classes(classes: Sequence[str], coco: Sequence[str]) -> list[int]:

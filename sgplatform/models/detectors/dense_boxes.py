@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sgplatform.models.replaying import constant
+
 
 def sizes_of(boxes: Tensor) -> Tensor:
     return (boxes[..., 2:] - boxes[..., :2]).clamp(min=1)
@@ -53,9 +55,9 @@ def sample_grids(
     """
     table, count = [], 0
     for (height, width), stride in zip(shapes, strides, strict=True):
-        table.append([width, height, stride, count])
+        table.append((width, height, stride, count))
         count += width * height
-    about = torch.tensor(table, device=boxes.device)[levels]
+    about = constant(tuple(table), boxes.device)[levels]
     limits, spacing, start = about[..., :2, None] - 1, about[..., 2:3, None], about[..., 3]
     steps = (torch.arange(side, device=boxes.device) + 0.5) / side
     points = (boxes[..., :2, None] + steps * (boxes[..., 2:] - boxes[..., :2])[..., None]) / spacing - 0.5

@@ -21,6 +21,7 @@ from sgplatform.models.detectors.dense_boxes import (
     unsuppressed,
 )
 from sgplatform.models.detectors.pooling import pool_boxes
+from sgplatform.models.replaying import constant
 
 STRIDES = (16, 32, 64)
 CELLS_A_BOX = 4
@@ -135,7 +136,7 @@ class DenseHead(nn.Module):
         cells = torch.cat([level.flatten(2).transpose(1, 2) for level in (low, mid, high)], dim=1)
         shapes = [(level.shape[2], level.shape[3]) for level in (low, mid, high)]
         anchors = torch.cat([_anchors(*both, cells.device) for both in zip(shapes, STRIDES, strict=True)])
-        extent = anchors.new_tensor(shapes[0][::-1] * 2) * STRIDES[0]
+        extent = constant(shapes[0][::-1] * 2, cells.device).float() * STRIDES[0]
         return Pyramid(frozen, functional.rms_norm(cells, cells.shape[-1:]), shapes, anchors, extent)
 
     def propose(self, pyramid: Pyramid) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,16 +13,25 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from sgplatform.errors import ModelError
+from sgplatform.locations import bundled
 from sgplatform.models.detectors.base import Detections, Detector, Picture, distinct
 from sgplatform.models.detectors.detr_network import DetrNetwork
 from sgplatform.models.detectors.pooling import pool_boxes
+from sgplatform.models.detectors.resnet_int8 import has_int8
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.device import fast_dtype
 from sgplatform.models.hub import WEIGHTS, loading, model_folder, weights_digest
+from sgplatform.models.replaying import Replayed
 from sgplatform.names import normalise
 from sgplatform.scene import Objects
 
 _GPU_BATCH = 16
+_MADE_ON_USE = ("network", "_encode", "_decode")
+
+
+def ranges_file(digest: str) -> Path:
+    """Only weights whose ranges have been measured run in 8 bits."""
+    return bundled("models") / f"int8-{digest}.safetensors"
 
 
 class DetrDetector(Detector):
@@ -41,13 +51,30 @@ class DetrDetector(Detector):
         self.version = f"{Path(settings.model).resolve().name}@{digest}"
         self.feature_version = f"detr-pooled@{digest}"
         self.feature_size = 256 + 512 + 1024 + self._config["d_model"]
-        self.dtype = fast_dtype(device) if settings.precision == "auto" else torch.float32
+        self.dtype = fast_dtype(device, settings.precision)
+        self._ranges = ranges_file(digest)
+        wants_int8 = settings.precision == "auto" and device.type == "cpu"
+        self.in_int8 = wants_int8 and has_int8() and self._ranges.exists()
         self.batch_size = _GPU_BATCH if device.type == "cuda" else 1
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Packed kernels cannot be copied, so a worker loads the network itself."""
+        return {name: value for name, value in vars(self).items() if name not in _MADE_ON_USE}
+
     @cached_property
-    def _network(self) -> DetrNetwork:
+    def _encode(self) -> Replayed:
+        return Replayed(self.network.encode, self.settings.cuda_graphs)
+
+    @cached_property
+    def _decode(self) -> Replayed:
+        return Replayed(self.network.decode, self.settings.cuda_graphs)
+
+    @cached_property
+    def network(self) -> DetrNetwork:
         with loading(self._name):
-            return DetrNetwork(self._config, load_file(self._folder / WEIGHTS), self.device, self.dtype)
+            weights = load_file(self._folder / WEIGHTS)
+            ranges = load_file(self._ranges) if self.in_int8 else None
+            return DetrNetwork(self._config, weights, self.device, self.dtype, ranges)
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
         return self.settings.size_in_cells(width, height)
@@ -61,7 +88,7 @@ class DetrDetector(Detector):
         ]
         padded = np.zeros((len(pictures), max(map(len, objects)), 4), np.float32)
         for rows, picture, its in zip(padded, pictures, objects, strict=True):
-            rows[: len(its)] = its.boxes / picture.extent
+            rows[: len(its)] = its.boxes / picture.image.extent
         features = pool_boxes([*maps[:3], maps[-1]], torch.from_numpy(padded).to(self.device)).cpu().numpy()
         return [Detections(its, rows[: len(its)]) for its, rows in zip(objects, features, strict=True)]
 
@@ -70,13 +97,11 @@ class DetrDetector(Detector):
         shape = (len(pictures), *pictures[0].pixels.shape)
         batch = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
         np.stack([picture.pixels for picture in pictures], out=batch.numpy())
-        return self._network.encode(batch.to(self.device, non_blocking=True))
+        levels = self.network.backbone(self.network.normalised(batch.to(self.device, non_blocking=True)))
+        return [*levels, self._encode(levels[-1])]
 
     def slots(self, maps: Sequence[Tensor]) -> Tensor:
-        """(B, Q, 6): each query's corners in fractions of the picture, its score and its class."""
-        logits, boxes = self._network.decode(maps[-1])
-        scores, classes = logits.softmax(dim=-1)[..., :-1].max(dim=-1)
-        return torch.cat([boxes.clamp(0, 1), scores[..., None], classes[..., None]], dim=-1)
+        return self._decode(maps[-1])
 
     def _find(self, pictures: Sequence[Picture], maps: Sequence[Tensor]) -> list[Objects]:
         return list(map(self._objects_of, pictures, self.slots(maps).cpu().numpy()))

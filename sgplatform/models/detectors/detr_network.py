@@ -13,9 +13,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from sgplatform.models.detectors.resnet import FrozenResNet
+from sgplatform.models.detectors.resnet_int8 import Int8ResNet
 
 _BACKBONE = "model.backbone.conv_encoder.model."
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def _attention_by_rows(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """With heads this narrow, torch's fused kernel takes nearly twice as long on a CPU."""
+    key, value = (key.mT * key.shape[-1] ** -0.5).contiguous(), value.contiguous()
+    return torch.cat([(rows @ key).softmax(dim=-1) @ value for rows in query.split(256, dim=2)], dim=2)
 
 
 class DetrNetwork:
@@ -25,12 +32,15 @@ class DetrNetwork:
         weights: Mapping[str, Tensor],
         device: torch.device,
         dtype: torch.dtype,
+        ranges: Mapping[str, Tensor] | None = None,
     ) -> None:
+        """With `ranges`, most of the backbone runs in 8 bits."""
         self._config, self._dtype = config, dtype
         backbone = {
             name.removeprefix(_BACKBONE): weights[name].float() for name in weights if _BACKBONE in name
         }
-        self._backbone = FrozenResNet(backbone, torch.empty(0, device=device, dtype=dtype))
+        like = torch.empty(0, device=device, dtype=dtype)
+        self.backbone = Int8ResNet(backbone, like, ranges) if ranges else FrozenResNet(backbone, like)
         self._weights = {
             name.removeprefix("model."): (weight.flatten(1) if weight.ndim > 2 else weight).to(
                 device, dtype if any(part in name for part in ("_proj", ".fc")) else torch.float32
@@ -41,19 +51,23 @@ class DetrNetwork:
         self._mean = torch.tensor(_IMAGENET_MEAN, device=device) * 255
         self._std = torch.tensor(_IMAGENET_STD, device=device) * 255
 
-    def encode(self, pixels: Tensor) -> list[Tensor]:
-        """Bytes (B, H, W, 3) give the backbone's maps of strides 4, 8, 16 and 32, then the encoder's."""
-        normalised = pixels.float().sub_(self._mean).div_(self._std).to(self._dtype)
-        *levels, top = self._backbone(normalised.permute(0, 3, 1, 2))
+    def normalised(self, pixels: Tensor) -> Tensor:
+        """Bytes (B, H, W, 3) as the backbone takes them."""
+        width = pixels.shape[2]  # whole rows are vectorised, and runs of three numbers are not
+        rows = pixels.flatten(2).float().sub_(self._mean.repeat(width)).div_(self._std.repeat(width))
+        return rows.to(self._dtype).view(pixels.shape).permute(0, 3, 1, 2)
+
+    def encode(self, top: Tensor) -> Tensor:
+        """From the backbone's last map, a map of the same size."""
         tokens = self._linear("input_projection", top.flatten(2).transpose(1, 2)).float()
         places = self._places(top)
         for index in range(self._config["encoder_layers"]):
             layer, placed = f"encoder.layers.{index}", tokens + places
             tokens = self._feed(layer, self._attend(f"{layer}.self_attn", tokens, placed, placed, tokens))
-        return [*levels, top, tokens.transpose(1, 2).unflatten(2, top.shape[2:])]
+        return tokens.transpose(1, 2).unflatten(2, top.shape[2:])
 
-    def decode(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
-        """Class logits (B, Q, C + 1), and boxes (B, Q, 4) as corners in fractions of the picture."""
+    def decode(self, encoded: Tensor) -> Tensor:
+        """(B, Q, 6): each query's corners in fractions of the picture, its score and its class."""
         memory = encoded.flatten(2).transpose(1, 2)
         keys, values = (memory + self._places(encoded)).to(self._dtype), memory.to(self._dtype)
         queries = self._weights["query_position_embeddings.weight"]
@@ -69,7 +83,8 @@ class DetrNetwork:
             hidden = self._linear(f"bbox_predictor.layers.{index}", hidden).relu_()
         centres, sizes = self._linear("bbox_predictor.layers.2", hidden).sigmoid().chunk(2, dim=-1)
         boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
-        return self._linear("class_labels_classifier", slots), boxes
+        scores, classes = self._linear("class_labels_classifier", slots).softmax(dim=-1)[..., :-1].max(dim=-1)
+        return torch.cat([boxes.clamp(0, 1), scores[..., None], classes[..., None]], dim=-1)
 
     def _places(self, maps: Tensor) -> Tensor:
         """(H × W, D): sines and cosines of each cell's row, then of its column."""
@@ -85,7 +100,11 @@ class DetrNetwork:
             self._linear(f"{name}.{part}_proj", inputs).unflatten(-1, (heads, -1)).transpose(1, 2)
             for part, inputs in zip("qkv", (queries, keys, values), strict=True)
         )
-        attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        if query.is_cpu and query.dtype == torch.bfloat16 and name.startswith("encoder"):
+            attended = _attention_by_rows(query, key, value)
+        else:
+            attended = functional.scaled_dot_product_attention(query, key, value)
+        attended = attended.transpose(1, 2).flatten(2)
         return self._norm(f"{name}_layer_norm", tokens + self._linear(f"{name}.out_proj", attended))
 
     def _feed(self, layer: str, tokens: Tensor) -> Tensor:

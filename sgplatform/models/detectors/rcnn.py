@@ -47,7 +47,7 @@ class RcnnDetector(Detector):
     ) -> None:
         self.settings, self.labels, self.version = settings, labels, version
         self._network, self._device = network.to(device).eval(), device
-        self._dtype = fast_dtype(device) if settings.precision == "auto" else torch.float32
+        self._dtype = fast_dtype(device, settings.precision)
         self.feature_version = f"rcnn-pooled@{version.rpartition('@')[2]}"
         self.feature_size = sum(network.trunk.channels)
 
@@ -70,5 +70,7 @@ class RcnnDetector(Detector):
         corners, classes, scores = (column.cpu().numpy() for column in answer)
         found = self.best_objects(picture, corners, np.array(self.labels)[classes], scores)
         objects = Objects.concatenate([picture.given, found[:0] if picture.blank else found])
-        fractions = torch.tensor(objects.boxes / picture.extent, dtype=torch.float32, device=self._device)
+        fractions = torch.tensor(
+            objects.boxes / picture.image.extent, dtype=torch.float32, device=self._device
+        )
         return Detections(objects, pool_boxes(maps, fractions[None])[0].cpu().numpy())

@@ -19,6 +19,7 @@ from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.trunk import Trunk
+from sgplatform.models.device import mixed
 from sgplatform.models.hub import load_timm, model_config
 
 _SHAPES = (0.5, 1.0, 2.0)
@@ -107,7 +108,7 @@ class RcnnNetwork(nn.Module):
         """From the trunk's maps of one picture."""
         height, width = (side * self.trunk.strides[0] for side in levels[0].shape[2:])
         maps = dict(zip(map(str, self.trunk.strides), levels, strict=True))
-        with torch.autocast(levels[0].device.type, dtype, enabled=dtype != torch.float32):
+        with mixed(levels[0].device, dtype):
             maps = self.neck(maps) if self.neck else maps
             logits, moves = self.rpn.head(list(maps.values()))
         maps = {name: level.float().contiguous() for name, level in maps.items()}
@@ -126,7 +127,7 @@ class RcnnNetwork(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Class logits, the moves, and the moved boxes."""
         pooled = self.pool(seen.maps, [boxes], [seen.size])
-        with torch.autocast(boxes.device.type, dtype, enabled=dtype != torch.float32):
+        with mixed(boxes.device, dtype):
             hidden = stage.head(pooled)
         logits, deltas = stage.named(hidden.float()), stage.moved(hidden.float())
         return (

@@ -12,7 +12,7 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cp
 )
 
 
-class _Convolution:
+class Convolution:
     """Convolution, batch norm, shortcut and ReLU as one kernel: apart, they are bound by memory."""
 
     def __init__(
@@ -20,13 +20,13 @@ class _Convolution:
     ) -> None:
         scale = weights[f"{norm}.weight"] * (weights[f"{norm}.running_var"] + _BATCH_NORM_EPSILON).rsqrt()
         kernel = weights[f"{name}.weight"] * scale[:, None, None, None]
-        self._bias = (weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale).to(like)
-        self._kernel = kernel.to(like).contiguous(memory_format=torch.channels_last)
-        self._stride, self._padding = [stride] * 2, [kernel.shape[-1] // 2] * 2
+        self.bias = (weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale).to(like)
+        self.kernel = kernel.to(like).contiguous(memory_format=torch.channels_last)
+        self.stride, self.padding = [stride] * 2, [kernel.shape[-1] // 2] * 2
 
     def __call__(self, maps: Tensor, shortcut: Tensor | None = None, *, relu: bool = True) -> Tensor:
         """May overwrite `shortcut`."""
-        kernel, bias, stride, padding = self._kernel, self._bias, self._stride, self._padding
+        kernel, bias, stride, padding = self.kernel, self.bias, self.stride, self.padding
         if _HAS_ONEDNN and maps.is_cpu:
             # Kernels stay unpacked: a layout packed for one picture size is very slow to redo for another.
             common = (kernel, bias, padding, stride, [1, 1], 1)
@@ -49,40 +49,53 @@ class _Convolution:
         return result.relu_() if relu else result
 
 
-class _Bottleneck:
+class Bottleneck:
     def __init__(self, weights: Mapping[str, Tensor], name: str, stride: int, like: Tensor) -> None:
-        self._narrow, self._spatial, self._widen = (
-            _Convolution(weights, f"{name}.conv{i}", f"{name}.bn{i}", stride if i == 2 else 1, like)
+        self.name = name
+        self.narrow, self.spatial, self.widen = (
+            Convolution(weights, f"{name}.conv{i}", f"{name}.bn{i}", stride if i == 2 else 1, like)
             for i in (1, 2, 3)
         )
-        self._project = None
+        self.project = None
         if f"{name}.downsample.0.weight" in weights:
-            self._project = _Convolution(
-                weights, f"{name}.downsample.0", f"{name}.downsample.1", stride, like
-            )
+            self.project = Convolution(weights, f"{name}.downsample.0", f"{name}.downsample.1", stride, like)
 
     def __call__(self, maps: Tensor) -> Tensor:
-        shortcut = self._project(maps, relu=False) if self._project else maps
-        return self._widen(self._spatial(self._narrow(maps)), shortcut)
+        shortcut = self.project(maps, relu=False) if self.project else maps
+        return self.widen(self.spatial(self.narrow(maps)), shortcut)
+
+
+def _max_pooled(maps: Tensor) -> Tensor:
+    """`max_pool2d(maps, 3, 2, 1)`, which on a CPU spends most of its time on indices that nobody wants."""
+    for _ in range(2):
+        even, odd = maps[:, :, ::2].clone(), maps[:, :, 1::2]
+        even[:, :, : odd.shape[2]].clamp_(min=odd)
+        even[:, :, 1:].clamp_(min=odd[:, :, : even.shape[2] - 1])
+        maps = even.transpose(2, 3)
+    return maps
 
 
 class FrozenResNet:
     """`weights` are named as in timm and torchvision. It takes the device and type of `like`."""
 
-    def __init__(self, weights: Mapping[str, Tensor], like: Tensor) -> None:
-        self._stem = _Convolution(weights, "conv1", "bn1", 2, like)
-        self._stages = []
-        for stage in range(1, 5):
-            depth = len({name.split(".")[1] for name in weights if name.startswith(f"layer{stage}.")})
-            strides = [1 if stage == 1 else 2] + [1] * (depth - 1)
-            self._stages.append(
-                [_Bottleneck(weights, f"layer{stage}.{i}", stride, like) for i, stride in enumerate(strides)]
-            )
+    def __init__(self, weights: Mapping[str, Tensor], like: Tensor, stages: int = 4) -> None:
+        self._first = Convolution(weights, "conv1", "bn1", 2, like)
+        self.stages = [self.blocks_of(weights, stage, like) for stage in range(1, stages + 1)]
+
+    @staticmethod
+    def blocks_of(weights: Mapping[str, Tensor], stage: int, like: Tensor) -> list[Bottleneck]:
+        depth = len({name.split(".")[1] for name in weights if name.startswith(f"layer{stage}.")})
+        strides = [1 if stage == 1 else 2] + [1] * (depth - 1)
+        return [Bottleneck(weights, f"layer{stage}.{i}", stride, like) for i, stride in enumerate(strides)]
+
+    def stem(self, pixels: Tensor) -> Tensor:
+        maps = self._first(pixels)
+        return _max_pooled(maps) if maps.is_cpu else functional.max_pool2d(maps, 3, 2, 1)
 
     def __call__(self, pixels: Tensor) -> list[Tensor]:
         """The maps of strides 4, 8, 16 and 32."""
-        maps, levels = functional.max_pool2d(self._stem(pixels), 3, 2, 1), []
-        for stage in self._stages:
+        maps, levels = self.stem(pixels), []
+        for stage in self.stages:
             for block in stage:
                 maps = block(maps)
             levels.append(maps)

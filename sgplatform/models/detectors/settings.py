@@ -27,6 +27,7 @@ class DetectorSettings:
     classes: Sequence[str] = ()
     """What a zero-shot detector looks for. Any other keeps only these of its labels."""
     rename: Mapping[str, str] = field(default_factory=dict)
+    cuda_graphs: bool = False
 
     def __post_init__(self) -> None:
         sides = [side for side in (self.short_side, self.long_side) if side != OWN_SIDE]
@@ -34,8 +35,8 @@ class DetectorSettings:
             raise InputError(
                 f"short_side and long_side must lie between {STRIDE} and {LONGEST_SIDE}, in that order"
             )
-        if self.precision not in ("auto", "float32"):
-            raise InputError('precision must be "auto" or "float32"')
+        if self.precision not in ("auto", "half", "float32"):
+            raise InputError('precision must be "auto", "half" or "float32"')
         if not (isinstance(self.classes, list | tuple) and _all_text(self.classes)):
             raise InputError(f'classes must be a list of names, as in ["cat", "dog"], not {self.classes!r}')
         if not (isinstance(self.rename, Mapping) and _all_text([*self.rename, *self.rename.values()])):

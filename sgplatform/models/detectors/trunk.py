@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from sgplatform.errors import ModelError
 from sgplatform.models.detectors.resnet import FrozenResNet
+from sgplatform.models.device import mixed
 from sgplatform.models.hub import WEIGHTS, load_timm, loading, model_config, model_folder, weights_digest
 
 _FUSED = ("resnet50", "resnet101", "resnet152")
@@ -76,7 +77,7 @@ class Trunk(nn.Module):
             by_stride = dict(zip((4, 8, 16, 32), self._resnets[device, dtype](batch.to(dtype)), strict=True))
             return [by_stride[stride] for stride in self.strides]
         network, levels, _ = self._timm
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+        with mixed(device, dtype):
             maps = network.to(device)(batch)
         return [maps[level] for level in levels]
 

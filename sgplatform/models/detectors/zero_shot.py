@@ -12,7 +12,7 @@ from torchvision.ops import box_convert
 from sgplatform.errors import InputError
 from sgplatform.models.detectors.pretrained import Answer, PretrainedDetector
 from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.models.device import fast_dtype
+from sgplatform.models.device import fast_dtype, mixed
 from sgplatform.models.hub import load_pretrained, model_folder
 
 _TOKENIZER_FILES = ("tokenizer.json", "special_tokens_map.json", "vocab.json", "vocab.txt", "merges.txt")
@@ -55,8 +55,7 @@ class OwlDetector(ZeroShotDetector):
         return tower.text_projection(torch.cat(pooled))
 
     def _answers(self, inputs: Any) -> list[Answer]:
-        dtype = fast_dtype(self._device) if self.settings.precision == "auto" else torch.float32
-        with torch.autocast(self._device.type, dtype, enabled=dtype != torch.float32):
+        with mixed(self._device, fast_dtype(self._device, self.settings.precision)):
             grid = self._network.image_embedder(inputs["pixel_values"])[0].float()
         patches = grid.flatten(1, 2)
         logits = self._network.class_predictor(patches, self._queries[None])[0]

@@ -15,7 +15,7 @@ SPATIAL_SIZE = 14
 
 
 def unit_boxes(scene: SceneGraph) -> Floats:
-    return scene.objects.boxes / ([scene.image.width, scene.image.height] * 2)
+    return scene.objects.boxes / scene.image.extent
 
 
 def spatial_features(scene: SceneGraph, pairs: Ints) -> Tensor:

@@ -186,7 +186,7 @@ class Network(RelationNetwork):
             attributes, given = np.zeros((len(objects), len(self._attributes)), np.float32), scene.attributes
             columns = rows_of(given.names, self._attributes)
             attributes[given.owners[columns >= 0], columns[columns >= 0]] = given.scores[columns >= 0]
-        boxes = objects.boxes / ([scene.image.width, scene.image.height] * 2)
+        boxes = objects.boxes / scene.image.extent
         classes = rows_of(objects.labels, self.vocabulary.labels)[:, None] == np.arange(
             len(self.vocabulary.labels)
         )

@@ -14,7 +14,7 @@ from sgplatform.names import normalise
 from sgplatform.retrieval.library import run_query
 from sgplatform.retrieval.vocabulary import Role
 from sgplatform.web.completion import stored_names
-from sgplatform.web.routes.shared import OpenStore, dataset_sizes
+from sgplatform.web.routes.shared import OpenStore
 
 router = APIRouter(tags=["knowledge"])
 
@@ -100,7 +100,8 @@ class Model(BaseModel):
 
 @router.get("/store", response_model=Overview)
 def overview(store: OpenStore) -> Any:
-    return {"engine": store.engine, "location": store.location, "datasets": dataset_sizes(store)}
+    datasets = [Count(name=name, count=count) for name, count in store.dataset_sizes().items()]
+    return {"engine": store.engine, "location": store.location, "datasets": datasets}
 
 
 @router.get("/stats", response_model=list[SplitSize])

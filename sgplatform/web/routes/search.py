@@ -14,7 +14,7 @@ from sgplatform.retrieval.similarity import SimilarScene, similar
 from sgplatform.retrieval.vocabulary import Role
 from sgplatform.store.schema import node_key
 from sgplatform.web.completion import Completion, complete_name, complete_pattern
-from sgplatform.web.routes.shared import ImageId, OpenStore, Page, Paging, dataset_sizes
+from sgplatform.web.routes.shared import ImageId, OpenStore, Page, Paging
 
 router = APIRouter(tags=["search"])
 
@@ -75,7 +75,7 @@ def similar_scenes(store: OpenStore, query: Annotated[SimilarSearch, Query()]) -
 def list_scenes(store: OpenStore, query: Annotated[Paging, Query()]) -> Any:
     """All scenes: by name, or as they are stored where there are more than 20,000."""
     scope = Scope.of(query.dataset, query.split, None)
-    sizes = {one["name"]: one["count"] for one in dataset_sizes(store)}
+    sizes = store.dataset_sizes()
     if scope.dataset and scope.dataset not in sizes:
         raise NotFoundError.dataset(scope.dataset, sizes)
     chosen = [scope.dataset] if scope.dataset else sorted(sizes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 
 from fastapi import Depends, Request
 from pydantic import BaseModel, Field
@@ -21,10 +21,6 @@ async def _store(request: Request) -> Store:
 
 
 OpenStore = Annotated[Store, Depends(_store)]
-
-
-def dataset_sizes(store: Store) -> list[dict[str, Any]]:
-    return list(store.cypher("MATCH (d:Dataset:Sgp) RETURN d.name AS name, d.count AS count ORDER BY name"))
 
 
 class Problem(BaseModel):

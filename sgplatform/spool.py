@@ -1,4 +1,4 @@
-"""A list on disk, so that the memory of a training run hardly grows with its scenes."""
+"""A list on disk, so that memory hardly grows with the number of scenes."""
 
 import copy
 import pickle
@@ -9,20 +9,24 @@ from typing import Any, Self, TypeVar
 from weakref import finalize
 
 T = TypeVar("T")
-BYTES_IN_MEMORY = 32 << 20
+BYTES_IN_MEMORY = 8 << 20
 
 
 class Spool(Sequence[T]):
     """Each item that is read is a new copy. The file has no name, so it holds nothing but what we wrote."""
 
-    def __init__(self, items: Iterable[T]) -> None:
+    def __init__(self, items: Iterable[T] = ()) -> None:
         self._file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
         self._whole: Spool[T] | None = None
         self._starts = array("q")
         finalize(self, self._file.close)
         for item in items:
-            self._starts.append(self._file.tell())
-            pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+            self.append(item)
+
+    def append(self, item: T) -> None:
+        """All appending comes before the first reading."""
+        self._starts.append(self._file.tell())
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
 
     def __len__(self) -> int:
         return len(self._starts)

@@ -1,0 +1,32 @@
+"""Boxes cut out of their picture, for networks whose answers are kept by the box."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from sgplatform.chunks import in_chunks
+from sgplatform.images.reading import file_of, read_upright
+from sgplatform.models.detectors.cached import box_keys
+from sgplatform.models.vector_cache import VectorCache, Vectors
+from sgplatform.scene import SceneGraph
+
+_BATCH = 32
+
+
+def crop_vectors(
+    scene: SceneGraph, size: tuple[int, int], kept: VectorCache, embed: Callable[[NDArray[np.uint8]], Vectors]
+) -> list[Vectors]:
+    """A vector for each box. `embed` gets the crops (B, H, W, 3) of those that are not kept yet."""
+    keys, boxes = box_keys(scene), scene.objects.boxes
+    vectors = kept.get(keys)
+    whole_pixels = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])])
+    corners = dict(zip(keys, whole_pixels.tolist(), strict=True))
+    if missing := [key for key in corners if key not in vectors]:
+        picture = read_upright(file_of(scene.image))
+        for some in in_chunks(missing, _BATCH):
+            crops = [picture.crop(corners[key]).resize(size, Image.Resampling.BILINEAR) for key in some]
+            vectors.update(zip(some, embed(np.array(crops)), strict=True))
+        kept.put({key: vectors[key] for key in missing})
+    return [vectors[key] for key in keys]

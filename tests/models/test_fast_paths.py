@@ -1,0 +1,110 @@
+"""The short cuts of the default detector, each against the plain way."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from sgplatform.images.reading import probe
+from sgplatform.models.detectors.detr_network import _attention_by_rows
+from sgplatform.models.detectors.loading import load_detector
+from sgplatform.models.detectors.resnet import FrozenResNet, _max_pooled
+from sgplatform.models.detectors.resnet_int8 import Int8ResNet, has_int8, measure_ranges
+from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.hub import WEIGHTS, model_folder
+from sgplatform.models.replaying import Replayed
+from sgplatform.scene import geometry
+
+needs_vnni = pytest.mark.skipif(not has_int8(), reason="this CPU has no VNNI")
+
+
+@pytest.fixture
+def photos(data_dir):
+    return list(map(probe, sorted((data_dir / "vrd" / "images").glob("*.jpg"))[:4]))
+
+
+@given(st.integers(1, 9), st.integers(1, 9))
+def test_max_pooling(height, width):
+    maps = torch.randn(2, height, width, 3, generator=torch.Generator().manual_seed(0)).permute(0, 3, 1, 2)
+    assert torch.equal(_max_pooled(maps), functional.max_pool2d(maps, 3, 2, 1))
+
+
+@pytest.mark.parametrize("tokens", [1, 256, 300])
+def test_attention(tokens):
+    parts = torch.randn(3, 2, 4, tokens, 8, generator=torch.Generator().manual_seed(0))
+    expected = functional.scaled_dot_product_attention(*parts)
+    assert torch.allclose(_attention_by_rows(*parts), expected, atol=1e-5)
+
+
+@needs_vnni
+def test_8_bits_find_the_objects_of_float32(photos):
+    quick, exact = (load_detector(DetectorSettings(precision=name), "cpu") for name in ("auto", "float32"))
+    assert quick.in_int8 and not exact.in_int8
+    assert not load_detector(DetectorSettings(precision="half"), "cpu").in_int8
+    again = []
+    for picture in map(quick.read, photos):
+        ours, expected = (detector.detect([picture])[0].objects for detector in (quick, exact))
+        sure = expected[expected.scores >= 0.9]
+        same = geometry.iou(sure.boxes[:, None], ours.boxes[None]) >= 0.8
+        again += (same & np.equal.outer(sure.labels, ours.labels)).any(axis=1).tolist()
+    assert len(again) > 20 and np.mean(again) >= 0.9
+
+
+@needs_vnni
+@torch.no_grad()
+def test_measured_ranges_serve_other_pictures(photos):
+    detector = load_detector(DetectorSettings(short_side=448, precision="float32"), "cpu")
+    other, *seen = (
+        detector.network.normalised(torch.tensor(detector.read(each).pixels[None])) for each in photos
+    )
+    weights = load_file(model_folder(detector.own.trunk) / WEIGHTS)
+    weights = {name.partition("conv_encoder.model.")[2]: weight for name, weight in weights.items()}
+    exact = FrozenResNet(weights, other)
+    quick = Int8ResNet(weights, other, measure_ranges(exact, seen))
+    for ours, expected in zip(quick(other), exact(other), strict=True):
+        assert (ours - expected).norm() < 0.25 * expected.norm()
+
+
+def test_a_detector_that_has_run_can_go_to_a_worker(photos):
+    detector = load_detector(DetectorSettings(short_side=320), "cpu")
+    picture = detector.read(photos[0])
+    (found,) = detector.detect([picture])
+    assert pickle.loads(pickle.dumps(detector)).detect([picture])[0].objects == found.objects
+
+
+class Steps(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.taken = []
+
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        result = operator(*arguments, **options or {})
+        self.taken.append((str(operator), getattr(result, "shape", None)))
+        return result
+
+
+def test_what_a_cuda_graph_records_does_not_depend_on_the_picture(photos, monkeypatch):
+    detector = load_detector(DetectorSettings(short_side=320, precision="float32"), "cpu")
+    picture = detector.read(photos[0])
+    detector.detect([picture])
+    runs = []
+
+    def watched(self, *inputs):
+        with Steps() as steps:
+            result = self.function(*inputs)
+        runs.append(steps.taken)
+        return result
+
+    monkeypatch.setattr(Replayed, "__call__", watched)
+    for pixels in (picture.pixels, 255 - picture.pixels[::-1]):
+        detector.detect([type(picture)(picture.image, pixels)])
+    assert len(runs) == 6 and runs[:3] == runs[3:]
+    names = {name.split(".")[1] for run in runs for name, _ in run}
+    # These read a value from the device, or send one to it.
+    assert not names & {"_local_scalar_dense", "is_nonzero", "nonzero", "masked_select", "lift_fresh"}
