@@ -53,14 +53,16 @@ def main(ctx: click.Context, store: str | None) -> None:
     gc.set_threshold(100_000)
     if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # page faults are a tenth of a CPU ingest without
-    if "pandas" not in sys.modules and not {*ctx.help_option_names} & {*sys.argv}:
-        _import_driver_without_pandas()
+    if not {*ctx.help_option_names} & {*sys.argv}:
+        _import_driver_alone()
 
 
-def _import_driver_without_pandas() -> None:
-    """Where pandas is installed the driver imports it, and that triples the time of a search."""
-    sys.modules["pandas"] = None  # type: ignore[assignment]
+def _import_driver_alone() -> None:
+    """The driver imports these where they are installed, and that triples the time of a search."""
+    unwanted = [name for name in ("pandas", "pyarrow") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]
     try:
         importlib.import_module("neo4j")
     finally:
-        del sys.modules["pandas"]
+        for name in unwanted:
+            del sys.modules[name]

@@ -27,7 +27,6 @@ from sgplatform.models.device import pick_device
 from sgplatform.models.embeddings import embed_labels
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.selection import relate
-from sgplatform.priors.pruning import fit_pruner
 from sgplatform.scene import Attributes, Objects, SceneGraph
 from sgplatform.training.registry import find_model, load_model
 
@@ -75,8 +74,11 @@ class Pipeline:
         if not isinstance(model, RelationModel):
             model = load_model(store, model or self.profile.relations.model or None, device=self.device)
         self.model = model
-        pruner = self.profile.relations.pruner
-        self._pruner = fit_pruner(pruner, getattr(model, "statistics", None)) if pruner else None
+        self._pruner = None
+        if pruner := self.profile.relations.pruner:
+            from sgplatform.priors.pruning import fit_pruner
+
+            self._pruner = fit_pruner(pruner, model.statistics)
         embed_labels(self.detector.labels)  # in one batch, not one at a time as they turn up
         self.head = None
         if self.profile.attributes.enabled:

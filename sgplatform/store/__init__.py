@@ -1,5 +1,5 @@
-"""The graph database: one code path for Neo4j and the embedded engine."""
+"""The graph database: one code path for Neo4j and the embedded engine, whose process needs no driver."""
 
-from sgplatform.store.store import Store, open_store
+import lazy_loader
 
-__all__ = ["Store", "open_store"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

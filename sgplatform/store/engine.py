@@ -14,11 +14,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import jpype
+from arcadedb_embedded.jvm import get_jar_path, start_jvm
 from filelock import FileLock, Timeout
 
+from sgplatform.store.class_cache import ClassCache
 from sgplatform.store.embedded import ALREADY_SERVED, DATABASE, READER, WRITER, Access, Layout
 
 IDLE_SECONDS = float(os.environ.get("SGP_ENGINE_IDLE", "10"))
+HEAP = os.environ.get("SGP_ENGINE_MEMORY", "1g")
 LOGGING = "handlers = java.util.logging.ConsoleHandler\n.level = SEVERE\n"
 READ_ONLY_GROUP = {
     "access": [],
@@ -28,11 +32,11 @@ READ_ONLY_GROUP = {
 }
 
 
-def serve(layout: Layout) -> None:
+def serve(layout: Layout, classes: ClassCache) -> None:
     shutil.rmtree(layout.runtime, ignore_errors=True)
     layout.runtime.mkdir(mode=0o700)
     passwords = {user: secrets.token_hex(24) for user in (WRITER, READER)}
-    server, bolt_port = _start_server(layout, passwords)
+    server, bolt_port = _start_server(layout, passwords, classes.options())
     with socket.create_server(("127.0.0.1", 0)) as presence:
         port, greeting = presence.getsockname()[1], secrets.token_hex(8)
         access = Access(str(layout.folder), os.getpid(), port, greeting, bolt_port, passwords)
@@ -44,14 +48,12 @@ def serve(layout: Layout) -> None:
         with suppress(KeyboardInterrupt):
             _wait_until_idle(presence, layout, greeting)
     server.stop()
+    classes.read_listing()
     shutil.rmtree(layout.runtime)
     layout.log.unlink(missing_ok=True)
 
 
-def _start_server(layout: Layout, passwords: dict[str, str]) -> tuple[Any, int]:
-    import jpype
-    from arcadedb_embedded.jvm import start_jvm
-
+def _start_server(layout: Layout, passwords: dict[str, str], options: list[str]) -> tuple[Any, int]:
     logging = layout.runtime / "logging.properties"
     logging.write_text(LOGGING)
     settings = {
@@ -74,12 +76,13 @@ def _start_server(layout: Layout, passwords: dict[str, str]) -> tuple[Any, int]:
         "queryMaxHeapElementsAllowedPerOp": -1,  # the limit on the queries' memory remains
     }
     start_jvm(
-        heap_size=os.environ.get("SGP_ENGINE_MEMORY", "1g"),
+        heap_size=HEAP,
         jvm_args=[
             "-Xrs",  # or SIGTERM crashes the JVM
             "-XX:+UseParallelGC",
             "-XX:InitialRAMPercentage=25",  # capped by the heap; growing to it costs a full collection a step
             "-XX:-UsePerfData",
+            *options,
             f"-XX:ErrorFile={layout.log}",
             f"-Djava.util.logging.config.file={logging}",
             *(f"-Darcadedb.{name}={value}" for name, value in settings.items()),
@@ -134,9 +137,11 @@ def _still_there(path: Path, descriptor: int) -> bool:
 
 def main(folder: str) -> None:
     layout = Layout(Path(folder))
+    classes = ClassCache(Path(get_jar_path()), HEAP, layout.runtime / "classes.txt")
     try:
         with FileLock(layout.lock("engine"), timeout=0.5):
-            serve(layout)
+            serve(layout, classes)
     except Timeout:
         sys.exit(ALREADY_SERVED)
+    classes.save()
     os._exit(0)  # the JVM would wait for the query of a command that was killed

@@ -106,3 +106,25 @@ def test_it_ends_although_a_killed_command_left_a_query_running(tmp_path):
         time.sleep(0.2)
     with open_store(tmp_path / "sgp-store") as store:
         assert store.image_ids() == []
+
+
+def test_its_classes_are_cached_and_a_damaged_cache_does_no_harm(tmp_path, monkeypatch):
+    monkeypatch.setenv("SGP_CACHE", str(tmp_path / "cache"))
+
+    def mapped_files():
+        with open_store(tmp_path / "store") as store:
+            assert store.image_ids() == []
+            engine = psutil.Process(access(tmp_path / "store")["pid"])
+            files = [part.path for part in engine.memory_maps()]
+        engine.terminate()
+        engine.wait(120)
+        return files
+
+    mapped_files()
+    (archive,) = (tmp_path / "cache" / "engine").iterdir()
+    assert str(archive) in mapped_files()
+    archive.chmod(0o600)
+    with archive.open("r+b") as file:
+        file.seek(archive.stat().st_size // 2)
+        file.write(b"\xff" * 100_000)
+    assert str(archive) not in mapped_files()
