@@ -49,9 +49,9 @@ class Moments:
             self.minimum = min(self.minimum, other.minimum)
             self.maximum = max(self.maximum, other.maximum)
 
-    def needs_recount_without(self, part: "Moments") -> bool:
-        """Whether `part` holds an extreme, which no subtraction can take back."""
-        return part.count > 0 and (part.minimum <= self.minimum or part.maximum >= self.maximum)
+    def loses_extreme(self, part: "Moments", rest: "Moments") -> bool:
+        """No subtraction can take an extreme back."""
+        return part.minimum <= self.minimum < rest.minimum or part.maximum >= self.maximum > rest.maximum
 
 
 @dataclass(slots=True)
@@ -73,7 +73,7 @@ class PairStatistics:
         return self.contains + self.inside + self.zoom_out.count + self.zoom_in.count
 
     def add(self, other: "PairStatistics", sign: int = 1) -> None:
-        """Add, or with sign -1 subtract. Ask `needs_recount_without` before subtracting."""
+        """Add, or with sign -1 subtract. Subtracting leaves the extremes; see `loses_extreme`."""
         self.predicates = (
             self.predicates + other.predicates if sign > 0 else self.predicates - other.predicates
         )
@@ -82,10 +82,10 @@ class PairStatistics:
         self.zoom_out.add(other.zoom_out, sign)
         self.zoom_in.add(other.zoom_in, sign)
 
-    def needs_recount_without(self, part: "PairStatistics") -> bool:
-        return self.zoom_out.needs_recount_without(part.zoom_out) or self.zoom_in.needs_recount_without(
-            part.zoom_in
-        )
+    def loses_extreme(self, part: "PairStatistics", rest: "PairStatistics") -> bool:
+        """Whether `part` holds an extreme that `rest`, some of the other rows, does not reach."""
+        factors = ((each.zoom_out, each.zoom_in) for each in (self, part, rest))
+        return any(map(Moments.loses_extreme, *factors))
 
 
 Statistics = dict[CategoryPair, PairStatistics]

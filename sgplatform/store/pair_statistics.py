@@ -24,6 +24,7 @@ from sgplatform.store.schema import Properties, collected, node_key, property_ma
 
 PAIR = "properties(n), [(n)<-[o:OBSERVED_WITH]-(p:Sgp) | [p.name, o.count]]"
 _FACTORS = ("zoom_out", "zoom_in")
+_LEAST_TO_SAMPLE, _SAMPLE_GROWTH = 200, 6
 Difference = dict[str, tuple[Statistics, Statistics]]
 """For each dataset, what a write takes from its statistics and what it gives."""
 
@@ -71,9 +72,8 @@ def update(run: Run, change: Difference) -> None:
                 if part:
                     total.add(part)
             if pair in taken:
-                lost_extreme = total.needs_recount_without(taken[pair])
                 total.add(taken[pair], -1)
-                if lost_extreme and total.count > 0:
+                if total.count > 0 and _loses_extreme(run, dataset, pair, total, taken[pair]):
                     recount[pair] = set(total.predicates)
         changed.update(_recount(run, dataset, recount))
         ends.update(save(run, dataset, stored, changed))
@@ -160,22 +160,44 @@ def _not_in(entries: _Entries, others: _Entries) -> list[SceneGraph]:
     ]
 
 
+def _loses_extreme(
+    run: Run, dataset: str, pair: CategoryPair, total: PairStatistics, taken: PairStatistics
+) -> bool:
+    """In a large dataset many rows share an extreme, such as 1 for boxes that touch. A sample shows that."""
+    rest, most = PairStatistics(), _SAMPLE_GROWTH * max(taken.predicates.values())
+    while total.loses_extreme(taken, rest):
+        if total.count < max(2 * most, _LEAST_TO_SAMPLE):
+            return True
+        sample: Statistics = {}
+        for name in taken.predicates:
+            triple = triple_key(pair[0], name, pair[1])
+            _tally_stored(run, dataset, "= $triples", triple, sample, most)
+        rest, most = sample.get(pair, rest), most * _SAMPLE_GROWTH
+    return False
+
+
 def _recount(run: Run, dataset: str, predicates: Mapping[CategoryPair, set[str]]) -> Statistics:
     """Statistics of some pairs from their stored relations."""
     triples = [triple_key(pair[0], name, pair[1]) for pair, names in predicates.items() for name in names]
-    if not triples:
-        return {}
+    return _tally_stored(run, dataset, "IN $triples", triples, {}) if triples else {}
+
+
+def _tally_stored(
+    run: Run, dataset: str, test: str, triples: str | list[str], statistics: Statistics, most: int = 0
+) -> Statistics:
     found = run(
-        f"""MATCH (s)-[r:RELATES]->(t) WHERE r.triple IN $triples WITH s, r, t WHERE s.dataset = $dataset
+        f"""MATCH (s)-[r:RELATES]->(t) WHERE r.triple {test} WITH s, r, t WHERE s.dataset = $dataset
         MATCH (s)<-[:CONTAINS]-(i:Sgp)-[m:IN_DATASET]->()
         WHERE m.layer = left(s.id, {LAYER_ID_LENGTH}) AND NOT coalesce(m.split, '') IN $held_out
-        RETURN [s.label, r.predicate, t.label], r.count, [s.x1, s.y1, s.x2, s.y2, t.x1, t.y1, t.x2, t.y2]""",
+        RETURN [s.label, r.predicate, t.label], r.count, [s.x1, s.y1, s.x2, s.y2, t.x1, t.y1, t.x2, t.y2]
+        {"LIMIT $most" if most else ""}""",
+        most=most,
         triples=triples,
         dataset=dataset,
         held_out=list(HELD_OUT_SPLITS),
     )
     boxes = np.array([record[2] for record in found], dtype=float).reshape(-1, 2, 4)
-    return tally((record[0] for record in found), (record[1] for record in found), boxes, {})
+    return tally((record[0] for record in found), (record[1] for record in found), boxes, statistics)
 
 
 def properties(statistics: PairStatistics) -> Properties:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sgplatform.scene import ImageInfo, SceneBuilder, layers
-from sgplatform.store import open_store
+from sgplatform.store import open_store, pair_statistics
 from tests import strategies
 from tests.conftest import empty
 
@@ -96,6 +96,26 @@ def test_scenes_and_statistics_follow_any_sequence(store, sequence):
         assert_statistics(store.statistics(dataset), expected)
     assert store.check() == []
     assert store.write(model.values()).unchanged == len(model)
+
+
+def test_extremes_follow_removals_whether_or_not_other_rows_share_them(store, monkeypatch):
+    def scene(number, gap):
+        builder = SceneBuilder()
+        builder.add_object("person", [0, 0, 10, 10])
+        builder.add_object("horse", [10 + gap, 0, 20 + gap, 10])
+        builder.add_relation(0, ("near", "lead")[number % 2], 1)
+        return builder.build(ImageInfo(f"{number}.jpg", 100, 100), annotated=True)
+
+    scenes = [scene(number, gap) for number, gap in enumerate([0, 70, *[0, 0, 5] * 100])]
+    store.write(scenes)
+    recounted, recount = [], pair_statistics._recount
+    monkeypatch.setattr(
+        pair_statistics, "_recount", lambda *given: recounted.extend(given[2]) or recount(*given)
+    )
+    for recounts in (0, 1):  # many boxes touch, and one pair lies furthest apart
+        store.remove([scenes.pop(0).id])
+        assert_statistics(store.statistics("default"), reference_statistics(scenes))
+        assert len(recounted) == recounts
 
 
 def whole_graph(store):
