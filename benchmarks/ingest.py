@@ -1,11 +1,12 @@
 """The whole ingest, file to commit, beside stock transformers DETR alone (float32, default preprocessing).
 
-python benchmarks/ingest.py IMAGES [--count 60] [--store neo4j://...] [--rival file.py:function]
+python benchmarks/ingest.py IMAGES [--count 60] [--store neo4j://...] [--rival file.py:function] [--like CPU]
 
 The two take turns on the same photos, with their models loaded. Start-up is timed apart, in new processes.
 """
 
 import argparse
+import os
 import runpy
 import subprocess
 import sys
@@ -25,6 +26,10 @@ from sgplatform.models.detectors.settings import DETR
 from sgplatform.store import open_store
 
 ROUNDS = 3
+OLDER_CPUS = {
+    "avx512": {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE_VNNI"},
+    "avx2": {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"},
+}
 STOCK_START = """
 import sys, transformers
 transformers.pipeline("object-detection", sys.argv[1], device="cpu")(sys.argv[2])
@@ -54,13 +59,34 @@ def python(*arguments: object) -> None:
     subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
 
+def first_results(folder: Path, photo: object, other: object) -> dict[str, float]:
+    sgp = "-c", "from sgplatform.cli import main; main()", "--store", folder, "ingest", "--device", "cpu"
+    seconds = {
+        "stock DETR alone": timed(partial(python, "-c", STOCK_START, DETR, photo)),
+        "sgp ingest, new store": timed(partial(python, *sgp, photo)),
+    }
+    with open_store(folder):
+        return seconds | {"sgp ingest, store open": timed(partial(python, *sgp, other))}
+
+
+def act_like(cpu: str) -> None:
+    """The libraries read their limits as they load, so the script starts again with them."""
+    if not OLDER_CPUS[cpu].items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, os.environ | OLDER_CPUS[cpu])
+    torch.cpu._is_avx512_bf16_supported = lambda: False
+    torch.cpu._is_vnni_supported = lambda: cpu == "avx512"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images")
     parser.add_argument("--count", type=int, default=60)
     parser.add_argument("--store", help="an empty store; by default a temporary embedded one")
     parser.add_argument("--rival", help="file.py:function, which is given a list of files")
+    parser.add_argument("--like", choices=OLDER_CPUS, help="switch newer instructions off for both sides")
     options = parser.parse_args()
+    if options.like:
+        act_like(options.like)
     warm_up, *files = find_images(options.images).require_files()[: options.count + 1]
     pipeline = Pipeline(device="cpu")
     stock = stock_detector(DETR)
@@ -82,20 +108,13 @@ def main() -> None:
                     spent = timed(partial(rival, [warm_up] if turn < 0 else files[turn::ROUNDS]))
                     seconds[title] += spent * (turn >= 0)
             seconds["sgp ingest, second run"] = timed(partial(ours, files, new=False))
-        sgp = "from sgplatform.cli import main; main()", "--store", Path(scratch, "cold")
-        starts = {
-            "stock DETR alone": timed(partial(python, "-c", STOCK_START, DETR, warm_up)),
-            "sgp ingest, new store": timed(partial(python, "-c", *sgp, "ingest", warm_up, "--device", "cpu")),
-        }
-        with open_store(Path(scratch, "cold")):
-            starts["sgp ingest, store open"] = timed(
-                partial(python, "-c", *sgp, "ingest", files[0], "--device", "cpu")
-            )
+        starts = {} if options.like else first_results(Path(scratch, "cold"), warm_up, files[0])
 
     print(f"{f'{len(files)} photos, {torch.get_num_threads()} threads':<28}{'images/s':>10}{'× stock':>10}")
     for title, spent in seconds.items():
         print(f"{title:<28}{len(files) / spent:>10.2f}{seconds['stock DETR alone'] / spent:>10.1f}")
-    print(f"\n{'One photo, new process':<28}{'seconds':>10}")
+    if starts:
+        print(f"\n{'One photo, new process':<28}{'seconds':>10}")
     for title, spent in starts.items():
         print(f"{title:<28}{spent:>10.1f}")
 

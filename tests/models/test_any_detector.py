@@ -120,7 +120,7 @@ def test_a_detr_saved_by_transformers_keeps_the_fast_path(photo, tmp_path):
     from transformers import DetrForObjectDetection
 
     load_pretrained(DetrForObjectDetection, DETR).save_pretrained(tmp_path)
-    original, copy = (chosen(model, short_side=256) for model in (DETR, tmp_path))
+    original, copy = (chosen(model, short_side=256, precision="half") for model in (DETR, tmp_path))
     assert isinstance(copy, DetrDetector) and original.feature_version == DETR_FEATURES
     assert found_by(copy, photo).replace(sources=original.version) == found_by(original, photo)
 

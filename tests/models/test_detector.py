@@ -46,7 +46,7 @@ def test_it_agrees_with_transformers(photo, precision, tolerance):
         outputs = stock(**processor(images=picture.pixels.copy(), return_tensors="pt"))
     (theirs,) = processor.post_process_object_detection(outputs, 0.8, [(photo.height, photo.width)])
 
-    overlap = geometry.iou(ours.boxes[:, None], theirs["boxes"].numpy().clip(0, picture.image.extent)[None])
+    overlap = geometry.iou(ours.boxes[:, None], theirs["boxes"].numpy().clip(0, picture.extent)[None])
     rows = overlap.argmax(axis=1)
     assert "cup" in ours.labels
     assert overlap.max(axis=1).min() > 0.99 - tolerance

@@ -14,14 +14,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from sgplatform.images.reading import probe
 from sgplatform.models.detectors.detr_network import _attention_by_rows
 from sgplatform.models.detectors.loading import load_detector
-from sgplatform.models.detectors.resnet import FrozenResNet, _max_pooled
-from sgplatform.models.detectors.resnet_int8 import Int8ResNet, has_int8, measure_ranges
+from sgplatform.models.detectors.resnet import HAS_ONEDNN, FrozenResNet, _max_pooled
+from sgplatform.models.detectors.resnet_int8 import Int8ResNet, measure_ranges
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.hub import WEIGHTS, model_folder
 from sgplatform.models.replaying import Replayed
 from sgplatform.scene import geometry
 
-needs_vnni = pytest.mark.skipif(not has_int8(), reason="this CPU has no VNNI")
+needs_x86 = pytest.mark.skipif(not HAS_ONEDNN, reason="8 bits need an x86 CPU with AVX2")
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_attention(tokens):
     assert torch.allclose(_attention_by_rows(*parts), expected, atol=1e-5)
 
 
-@needs_vnni
+@needs_x86
 def test_8_bits_find_the_objects_of_float32(photos):
     quick, exact = (load_detector(DetectorSettings(precision=name), "cpu") for name in ("auto", "float32"))
     assert quick.in_int8 and not exact.in_int8
@@ -56,7 +56,7 @@ def test_8_bits_find_the_objects_of_float32(photos):
     assert len(again) > 20 and np.mean(again) >= 0.9
 
 
-@needs_vnni
+@needs_x86
 @torch.no_grad()
 def test_measured_ranges_serve_other_pictures(photos):
     detector = load_detector(DetectorSettings(short_side=448, precision="float32"), "cpu")

@@ -113,7 +113,7 @@ def test_calibration_fits_stored_predictions_and_holds_on_other_scenes(photo, vr
     before, after = (
         calibration_error(*outcomes(model, others)) for model in (photo, network_of(tuned, "tuned"))
     )
-    assert after < before / 3
+    assert after < min(before / 2, 0.07)
     assert all(tuned.weights[name].equal(parent.weights[name]) for name in parent.weights)
     assert set(tuned.card.learned_from["calibration"].labels) <= {scene.id for scene in scenes[:200]}
 

@@ -40,7 +40,7 @@ def colour_samples(picture: Picture, boxes: Floats) -> NDArray[np.uint8]:
     """(N, _GRID², 3): pixels on an even grid over each box and its surroundings."""
     steps = (np.arange(_GRID) + 0.5 - _MARGIN) / (_GRID - 2 * _MARGIN)
     height, width, _ = picture.pixels.shape
-    x1, y1, x2, y2 = (boxes / picture.image.extent).T[..., None]
+    x1, y1, x2, y2 = (boxes / picture.extent).T[..., None]
     rows = ((y1 + steps * (y2 - y1)) * height).clip(0, height - 1).astype(int)
     columns = ((x1 + steps * (x2 - x1)) * width).clip(0, width - 1).astype(int)
     return picture.pixels[rows[:, :, None], columns[:, None, :]].reshape(-1, _GRID**2, 3)

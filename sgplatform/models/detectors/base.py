@@ -12,7 +12,7 @@ from sgplatform.errors import ModelError
 from sgplatform.images.reading import file_of, read_upright
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import ImageInfo, Objects, geometry
-from sgplatform.scene.geometry import Mask
+from sgplatform.scene.geometry import Floats, Mask
 
 KIND = "detector"
 NO_FEATURES = "none"
@@ -34,6 +34,10 @@ class Picture:
         return all(
             np.ptp(part, axis=(0, 1)).max() <= _BLANK_RANGE for part in (self.pixels[::32, ::32], self.pixels)
         )
+
+    @property
+    def extent(self) -> Floats:
+        return self.image.extent
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class Detector(ABC):
         corners, scores = np.asarray(corners, np.float64).reshape(-1, 4), np.asarray(scores, np.float64)
         if not (np.isfinite(corners).all() and np.isfinite(scores).all()):
             raise ModelError(f'{self.version} overflowed on {picture.image.name}; try precision = "float32"')
-        boxes, rows = (corners.clip(0, 1) * picture.image.extent).round(1), np.argsort(-scores, kind="stable")
+        boxes, rows = (corners.clip(0, 1) * picture.extent).round(1), np.argsort(-scores, kind="stable")
         usable = (scores >= self.settings.min_score) & (geometry.sizes(boxes) > 0).all(axis=1)
         rows = rows[usable[rows]]
         return Objects(boxes[rows], np.asarray(labels)[rows].tolist(), scores[rows].round(4), self.version)

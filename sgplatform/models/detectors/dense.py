@@ -104,19 +104,17 @@ class DenseDetector(DetrDetector):
 
     def _added_objects(self, picture: Picture, answers: NDArray[np.float32]) -> Objects:
         least = lifted(np.array(self.settings.min_score), -self.own.lift)
-        boxes, added = answers[:, :4] * picture.image.extent, answers[:, 4:][:, self._added]
+        boxes, added = answers[:, :4] * picture.extent, answers[:, 4:][:, self._added]
         boxes, classes, chances = merged_boxes(boxes, added, float(least))
         labels = self._classes[self._added][classes]
-        return self.best_objects(
-            picture, boxes / picture.image.extent, labels, lifted(chances, self.own.lift)
-        )
+        return self.best_objects(picture, boxes / picture.extent, labels, lifted(chances, self.own.lift))
 
     @torch.no_grad()
     def chances(self, picture: Picture) -> Floats:
         """(N, C): the probability of each of the card's labels, for the picture's given boxes."""
         maps = self.maps([picture])
         slots = self.slots(maps) if self.own.keep_coco else None
-        fractions = torch.from_numpy(picture.given.boxes / picture.image.extent).float().to(self.device)
+        fractions = torch.from_numpy(picture.given.boxes / picture.extent).float().to(self.device)
         with mixed(self.device, self.dtype):
             pyramid = self._head.pyramid(self._head.reduction(maps[1:]), self.dtype)
             hints = hints_of(slots, pyramid.extent)

@@ -17,7 +17,7 @@ from sgplatform.locations import bundled
 from sgplatform.models.detectors.base import Detections, Detector, Picture, distinct
 from sgplatform.models.detectors.detr_network import DetrNetwork
 from sgplatform.models.detectors.pooling import pool_boxes
-from sgplatform.models.detectors.resnet_int8 import has_int8
+from sgplatform.models.detectors.resnet import HAS_ONEDNN
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.device import fast_dtype
 from sgplatform.models.hub import WEIGHTS, loading, model_folder, weights_digest
@@ -54,7 +54,7 @@ class DetrDetector(Detector):
         self.dtype = fast_dtype(device, settings.precision)
         self._ranges = ranges_file(digest)
         wants_int8 = settings.precision == "auto" and device.type == "cpu"
-        self.in_int8 = wants_int8 and has_int8() and self._ranges.exists()
+        self.in_int8 = wants_int8 and HAS_ONEDNN and self._ranges.exists()
         self.batch_size = _GPU_BATCH if device.type == "cuda" else 1
 
     def __getstate__(self) -> dict[str, Any]:
@@ -88,7 +88,7 @@ class DetrDetector(Detector):
         ]
         padded = np.zeros((len(pictures), max(map(len, objects)), 4), np.float32)
         for rows, picture, its in zip(padded, pictures, objects, strict=True):
-            rows[: len(its)] = its.boxes / picture.image.extent
+            rows[: len(its)] = its.boxes / picture.extent
         features = pool_boxes([*maps[:3], maps[-1]], torch.from_numpy(padded).to(self.device)).cpu().numpy()
         return [Detections(its, rows[: len(its)]) for its, rows in zip(objects, features, strict=True)]
 

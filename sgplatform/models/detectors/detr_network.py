@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sgplatform.models.detectors.resnet import FrozenResNet
+from sgplatform.models.detectors.resnet import HAS_ONEDNN, FrozenResNet
 from sgplatform.models.detectors.resnet_int8 import Int8ResNet
 
 _BACKBONE = "model.backbone.conv_encoder.model."
@@ -80,7 +80,7 @@ class DetrNetwork:
             )
         slots = hidden = self._norm("decoder.layernorm", slots)
         for index in range(2):
-            hidden = self._linear(f"bbox_predictor.layers.{index}", hidden).relu_()
+            hidden = self._linear(f"bbox_predictor.layers.{index}", hidden, relu=True)
         centres, sizes = self._linear("bbox_predictor.layers.2", hidden).sigmoid().chunk(2, dim=-1)
         boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
         scores, classes = self._linear("class_labels_classifier", slots).softmax(dim=-1)[..., :-1].max(dim=-1)
@@ -108,12 +108,18 @@ class DetrNetwork:
         return self._norm(f"{name}_layer_norm", tokens + self._linear(f"{name}.out_proj", attended))
 
     def _feed(self, layer: str, tokens: Tensor) -> Tensor:
-        fed = self._linear(f"{layer}.fc2", self._linear(f"{layer}.fc1", tokens).relu_())
+        fed = self._linear(f"{layer}.fc2", self._linear(f"{layer}.fc1", tokens, relu=True))
         return self._norm(f"{layer}.final_layer_norm", tokens + fed)
 
-    def _linear(self, name: str, inputs: Tensor) -> Tensor:
-        weight = self._weights[f"{name}.weight"]
-        return functional.linear(inputs.to(weight.dtype), weight, self._weights[f"{name}.bias"])
+    def _linear(self, name: str, inputs: Tensor, *, relu: bool = False) -> Tensor:
+        weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+        inputs = inputs.to(weight.dtype)
+        if HAS_ONEDNN and inputs.is_cpu:  # in float32 on AMD, twice as fast as torch's usual library
+            return torch.ops.mkldnn._linear_pointwise(
+                inputs, weight, bias, "relu" if relu else "none", [], ""
+            )
+        result = functional.linear(inputs, weight, bias)
+        return result.relu_() if relu else result
 
     def _norm(self, name: str, tokens: Tensor) -> Tensor:
         weight = self._weights[f"{name}.weight"]

@@ -70,7 +70,5 @@ class RcnnDetector(Detector):
         corners, classes, scores = (column.cpu().numpy() for column in answer)
         found = self.best_objects(picture, corners, np.array(self.labels)[classes], scores)
         objects = Objects.concatenate([picture.given, found[:0] if picture.blank else found])
-        fractions = torch.tensor(
-            objects.boxes / picture.image.extent, dtype=torch.float32, device=self._device
-        )
+        fractions = torch.tensor(objects.boxes / picture.extent, dtype=torch.float32, device=self._device)
         return Detections(objects, pool_boxes(maps, fractions[None])[0].cpu().numpy())

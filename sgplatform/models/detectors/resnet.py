@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _BATCH_NORM_EPSILON = 1e-5
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith(
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith(
     "AVX"
 )
 
@@ -27,7 +27,7 @@ class Convolution:
     def __call__(self, maps: Tensor, shortcut: Tensor | None = None, *, relu: bool = True) -> Tensor:
         """May overwrite `shortcut`."""
         kernel, bias, stride, padding = self.kernel, self.bias, self.stride, self.padding
-        if _HAS_ONEDNN and maps.is_cpu:
+        if HAS_ONEDNN and maps.is_cpu:
             # Kernels stay unpacked: a layout packed for one picture size is very slow to redo for another.
             common = (kernel, bias, padding, stride, [1, 1], 1)
             if shortcut is None:

@@ -1,4 +1,4 @@
-"""A ResNet's later stages in 8-bit integers, which a CPU with VNNI multiplies twice as fast as bfloat16.
+"""A ResNet's later stages in 8-bit integers, which an x86 CPU multiplies up to twice as fast as bfloat16.
 
 Each channel of each map has its own step, which is folded into the weights on either side of it. The first
 stage stays in floating point: its faint textures made most of the error.
@@ -16,18 +16,14 @@ _QUANTILES = (0.7, 0.7, 0.9, 1.0)
 _SIGNED_ZERO = 128
 
 
-def has_int8() -> bool:
-    """Without VNNI, sums of byte products saturate at 16 bits."""
-    return torch.cpu._is_vnni_supported() and torch.backends.mkldnn.is_available()
-
-
 class _ByteConvolution:
     """`source` and `target` are rows of steps and means. An output under zero is cut off, which is ReLU."""
 
     def __init__(self, exact: Convolution, source: Tensor, target: Tensor, zero: int = 0) -> None:
         steps, means = source
         kernel = exact.kernel * steps[:, None, None]
-        gains = (kernel.abs().amax(dim=(1, 2, 3)) / 127).clamp(min=1e-12)
+        largest = 127 if torch.cpu._is_vnni_supported() else 63  # or a sum of two products overflows 16 bits
+        gains = (kernel.abs().amax(dim=(1, 2, 3)) / largest).clamp(min=1e-12)
         rounded = (kernel / gains[:, None, None, None]).round_()
         mean_error = (kernel.sum(dim=(2, 3)) - gains[:, None] * rounded.sum(dim=(2, 3))) @ (means / steps)
         gains, self._bias, self._zero = gains / target[0], (exact.bias + mean_error) / target[0], zero

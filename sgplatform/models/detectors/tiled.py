@@ -41,7 +41,7 @@ class TiledDetector(Detector):
 
     def _detect(self, picture: Picture) -> Detections:
         height, width, _ = picture.pixels.shape
-        tiles, scale = self.tiling.tiles(width, height), np.array([width, height] * 2) / picture.image.extent
+        tiles, scale = self.tiling.tiles(width, height), np.array([width, height] * 2) / picture.extent
         windows, given = windows_of(tiles), picture.given.boxes * scale
         homes = _homes(given, windows)
         wants_whole = self.tiling.whole and len(tiles) > 1
