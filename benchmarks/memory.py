@@ -16,6 +16,13 @@ from typing import Any
 SGP = str(Path(sys.executable).with_name("sgp"))
 DETECTOR = 'def detect(image):\n    return [[1, 1, 9, 9], [4, 4, 15, 15]], ["person", "horse"], [0.9, 0.8]\n'
 SCENES_A_PICTURE = 10
+COMMANDS = {
+    "import": "import jsonl scenes.jsonl",
+    **{f"export {kind}": f"export {kind} out.{kind}" for kind in ("jsonl", "coco", "vg-h5", "pyg")},
+    "check": "check",
+    "train": "train photo --dataset generated --epochs 1 --set network.members=1",
+    "ingest": "ingest pictures --profile plain.toml --detector tiny.py:detect",
+}
 
 
 def make_inputs(vrd: Path, folder: Path, scenes: int) -> None:
@@ -47,31 +54,19 @@ def peak_megabytes(folder: Path, *arguments: Any) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("vrd", type=Path, help="folder of VRD's annotation files")
-    parser.add_argument("--scenes", nargs="+", type=int, default=[20_000, 50_000])
+    parser.add_argument("--scenes", nargs="+", type=int, default=[25_000, 100_000])
     options = parser.parse_args()
-    print(f"{'peak MB':>8}{'import':>8}{'export':>8}{'train':>8}{'pictures':>12}{'ingest':>8}")
+    peaks: dict[str, list[int]] = {name: [] for name in COMMANDS}
     for scenes in options.scenes:
         with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            maker = Process(target=make_inputs, args=(options.vrd, folder, scenes))
+            maker = Process(target=make_inputs, args=(options.vrd, Path(scratch), scenes))
             maker.start()
             maker.join()
-            *peaks, ingest = (
-                peak_megabytes(folder, *command.split())
-                for command in (
-                    "import jsonl scenes.jsonl",
-                    "export jsonl out.jsonl",
-                    "train photo --dataset generated --epochs 1 --set network.members=1",
-                    "ingest pictures --profile plain.toml --detector tiny.py:detect",
-                )
-            )
-            print(
-                f"{scenes:8,}",
-                *(f"{peak:8,}" for peak in peaks),
-                f"{scenes // SCENES_A_PICTURE:12,}{ingest:8,}",
-                sep="",
-                flush=True,
-            )
+            for name, command in COMMANDS.items():
+                peaks[name].append(peak_megabytes(Path(scratch), *command.split()))
+    print(f"{'peak MB':14}", *(f"{scenes:9,}" for scenes in options.scenes))
+    for name, megabytes in peaks.items():
+        print(f"{name:14}", *(f"{peak:9,}" for peak in megabytes))
 
 
 if __name__ == "__main__":

@@ -148,10 +148,10 @@ def probe(path: ImagePath, digest: str | None = None, settings: ImageSettings = 
 def read_image(
     path: ImagePath, size_for: Callable[[int, int], tuple[int, int]], settings: ImageSettings = _DEFAULTS
 ) -> tuple[ImageInfo, Image.Image]:
-    """`probe` and `read_upright` in one. `size_for` is given the upright width and height."""
+    """`probe` and a rough `read_upright` in one. `size_for` is given the upright width and height."""
     with _opened(path, settings) as picture:
         image = _described(path, picture, file_digest(path), settings)
-        return image, _upright(picture, size_for(image.width, image.height))
+        return image, _upright(picture, size_for(image.width, image.height), roughly=True)
 
 
 def _described(path: ImagePath, picture: Image.Image, digest: str, settings: ImageSettings) -> ImageInfo:
@@ -175,14 +175,21 @@ def file_of(image: ImageInfo) -> ImagePath:
 
 
 def read_upright(
-    path: ImagePath, size: tuple[int, int] | None = None, settings: ImageSettings = _DEFAULTS
+    path: ImagePath,
+    size: tuple[int, int] | None = None,
+    settings: ImageSettings = _DEFAULTS,
+    *,
+    roughly: bool = False,
 ) -> Image.Image:
-    """The upright picture in RGB. Given a width and height, a large JPEG is decoded at reduced size."""
+    """The upright picture in RGB. Given a width and height, a large JPEG is decoded at reduced size.
+
+    `roughly` leaves a picture of up to twice that size to a caller that can scale it faster.
+    """
     with _opened(path, settings) as picture:
-        return _upright(picture, size)
+        return _upright(picture, size, roughly=roughly)
 
 
-def _upright(picture: Image.Image, size: tuple[int, int] | None) -> Image.Image:
+def _upright(picture: Image.Image, size: tuple[int, int] | None, *, roughly: bool) -> Image.Image:
     turn = _turn_of(picture)
     if size:
         width, height = (max(int(side * _DRAFT_SLACK), 1) for side in size)
@@ -195,7 +202,8 @@ def _upright(picture: Image.Image, size: tuple[int, int] | None) -> Image.Image:
     upright = _as_rgb(picture)
     if turn in _UPRIGHT:
         upright = upright.transpose(_UPRIGHT[turn])
-    if size and size != upright.size:
+    near = size and roughly and upright.width <= 2 * size[0] and upright.height <= 2 * size[1]
+    if size and size != upright.size and not near:
         return upright.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
     return upright
 

@@ -20,7 +20,7 @@ from sgplatform.ingest.profile import ProfileLike, load_profile
 from sgplatform.ingest.streams import batched_by, in_threads
 from sgplatform.models.attributes.head import KIND, AttributeHead
 from sgplatform.models.batching import Batches
-from sgplatform.models.detectors.base import Detector, Picture
+from sgplatform.models.detectors.base import Detector, Picture, scaled
 from sgplatform.models.detectors.loading import DetectorLike, chosen_detector
 from sgplatform.models.detectors.settings import DETR_FEATURES
 from sgplatform.models.device import pick_device
@@ -158,7 +158,8 @@ class Pipeline:
                 image, upright = read_image(path, self.detector.input_size, self.profile.images)
                 if boxes is not None and image.digest not in boxes:
                     raise InputError("no boxes are given for it")
-                return Picture(image, np.asarray(upright), boxes[str(image.digest)] if boxes else Objects())
+                pixels = scaled(upright, self.detector.input_size(image.width, image.height))
+                return Picture(image, pixels, boxes[str(image.digest)] if boxes else Objects())
             except InputError as error:
                 return Failure.of(path, error)
 

@@ -7,11 +7,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from safetensors.torch import load_file
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sgplatform.images.reading import probe
+from sgplatform.models.detectors.base import scaled
 from sgplatform.models.detectors.detr_network import _attention_by_rows
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.resnet import HAS_ONEDNN, FrozenResNet, _max_pooled
@@ -33,6 +35,13 @@ def photos(data_dir):
 def test_max_pooling(height, width):
     maps = torch.randn(2, height, width, 3, generator=torch.Generator().manual_seed(0)).permute(0, 3, 1, 2)
     assert torch.equal(_max_pooled(maps), functional.max_pool2d(maps, 3, 2, 1))
+
+
+@given(st.tuples(*[st.integers(1, 60)] * 4))
+def test_scaling_is_pillow_s(sides):
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(*sides[:2], 3), dtype=np.uint8))
+    expected = np.asarray(picture.resize(sides[2:], Image.Resampling.BILINEAR), int)
+    assert np.abs(scaled(picture, sides[2:]) - expected).max() <= 2
 
 
 @pytest.mark.parametrize("tokens", [1, 256, 300])

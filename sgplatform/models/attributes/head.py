@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
 from sgplatform.errors import ModelError
 from sgplatform.models.attributes.colours import colour_features, colour_samples
 from sgplatform.models.attributes.network import AttributeNetwork
 from sgplatform.models.attributes.people import PERSON, POSES, UNCLEAR, are_people, verdicts
-from sgplatform.models.detectors.base import Detections, Detector, Picture
+from sgplatform.models.detectors.base import Detections, Detector, Picture, scaled
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DETR, DETR_FEATURES, DetectorSettings
 from sgplatform.models.embeddings import embed_labels
@@ -131,8 +130,7 @@ class AttributeHead:
         if self.feature_version != DETR_FEATURES:
             return np.isin(verdict, (PERSON, UNCLEAR))
         size = self._detr.input_size(picture.image.width, picture.image.height)
-        pixels = Image.fromarray(picture.pixels).resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
-        (both,) = self._detr.detect([Picture(picture.image, np.asarray(pixels), objects)])
+        (both,) = self._detr.detect([Picture(picture.image, scaled(picture.pixels, size), objects)])
         looks_like_one = self._guesses([picture], [both], with_features=True)[1][:, -1]
         return are_people(self._verdicts(both.objects), both.objects.boxes, looks_like_one)[: len(objects)]
 

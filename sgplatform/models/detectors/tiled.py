@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image
 
 from sgplatform.models.batching import Batches
-from sgplatform.models.detectors.base import Detections, Detector, Picture
+from sgplatform.models.detectors.base import Detections, Detector, Picture, scaled
 from sgplatform.models.detectors.settings import STRIDE
 from sgplatform.models.detectors.tile_merging import Sightings, merge, windows_of
 from sgplatform.models.detectors.tiles import TilingSettings
@@ -80,10 +79,10 @@ class TiledDetector(Detector):
         pixels, size = picture.pixels[top:bottom, left:right], (right - left, bottom - top)
         fits = max(size) <= self.tiling.size
         wanted = self._only_size or (size if fits else self.tiling.whole_size(*size))
-        if wanted != size:
-            pixels = np.asarray(Image.fromarray(pixels).resize(wanted, Image.Resampling.BILINEAR, None, 3))
         image = replace(picture.image, width=size[0], height=size[1], digest=None, paths=(), orientation=1)
-        return Picture(image, pixels, given.replace(boxes=given.boxes - [left, top, left, top]))
+        return Picture(
+            image, scaled(pixels, wanted), given.replace(boxes=given.boxes - [left, top, left, top])
+        )
 
     def _run(self, views: list[Picture]) -> list[Detections]:
         """The margin of a mosaic is one flat colour, and costs nothing."""
