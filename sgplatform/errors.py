@@ -40,5 +40,9 @@ class StoreUnreachableError(StoreError):
     """The database is down or starting, and may come back."""
 
 
+class StoreChangedError(StoreError):
+    """A commit removed what a query was reading. Asking again is safe."""
+
+
 class StoreMemoryError(StoreError):
     """A query or transaction needs more memory than the database has."""

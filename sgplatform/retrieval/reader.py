@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from sgplatform.errors import QueryTimeoutError
+from sgplatform.store.connection import despite_commits
 
 if TYPE_CHECKING:
     from sgplatform.store import Store
@@ -22,7 +23,7 @@ class Reader:
         left, started = self._timeout - self._spent if self._timeout else None, time.monotonic()
         try:
             if left is None or left > 0:
-                return list(self._store.cypher(text, parameters, timeout=left))
+                return despite_commits(lambda: list(self._store.cypher(text, parameters, timeout=left)))
         except QueryTimeoutError:
             pass
         finally:

@@ -4,8 +4,9 @@ import logging
 import os
 import secrets
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from neo4j.exceptions import AuthError, DriverError, Neo4jError
 from sgplatform.errors import (
     InputError,
     QueryTimeoutError,
+    StoreChangedError,
     StoreError,
     StoreMemoryError,
     StoreUnreachableError,
@@ -29,6 +31,7 @@ Run = Callable[..., list[Any]]
 
 _NEO4J_SCHEMES = {f"{name}{tls}" for name in ("neo4j", "bolt") for tls in ("", "+s", "+ssc")}
 _DISCARD_SECONDS = 0.5
+_READ_ATTEMPTS = 10
 
 # The driver logs what it also raises, and Python would print that when nobody has set up logging.
 logging.getLogger("neo4j").addHandler(logging.NullHandler())
@@ -48,10 +51,23 @@ class Connection:
         self._resources.close()
 
     def read(self, text: str, /, **parameters: Any) -> list[Any]:
-        return list(self.stream(text, parameters))
+        return despite_commits(lambda: list(self._stream(text, parameters, None)))
 
     def stream(self, text: str, parameters: Mapping[str, Any], timeout: float | None = None) -> Iterator[Any]:
         """Records of a query that the engine will not let write."""
+
+        def started() -> tuple[list[Any], Generator[Any, None, None]]:
+            records = self._stream(text, parameters, timeout)
+            return list(islice(records, 1)), records
+
+        first, rest = despite_commits(started)
+        with closing(rest):
+            yield from first
+            yield from rest
+
+    def _stream(
+        self, text: str, parameters: Mapping[str, Any], timeout: float | None
+    ) -> Generator[Any, None, None]:
         with (
             self._clear_errors(timeout),
             self._reader.session(database=self._database, default_access_mode=neo4j.READ_ACCESS) as session,
@@ -125,6 +141,9 @@ class Connection:
             code = error.code or ""
             if timeout and any(word in code for word in ("TimedOut", "Terminated")):
                 raise QueryTimeoutError(f"the query was stopped after {timeout:g} s") from error
+            if code.endswith("Statement.EntityNotFound"):
+                cause = " ".join(str(error.message).split())[:200]
+                raise StoreChangedError(f"something was removed while the query read it: {cause}") from error
             if code.endswith(("Statement.AccessMode", "Security.Forbidden")):
                 raise StoreError(
                     "the database refused: without --write, a query only reads the graph"
@@ -142,6 +161,14 @@ class Connection:
             raise StoreUnreachableError(
                 f"cannot reach {self.location}: {str(error).splitlines()[0].rstrip(':')}"
             ) from error
+
+
+def despite_commits(read: Callable[[], T]) -> T:
+    """Neither engine gives a reader a snapshot, so a commit can remove a node between two of its steps."""
+    for _ in range(_READ_ATTEMPTS - 1):
+        with suppress(StoreChangedError):
+            return read()
+    return read()
 
 
 def _raise_if_out_of_memory(error: Neo4jError) -> None:

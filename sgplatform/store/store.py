@@ -18,7 +18,7 @@ from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError, NotFoundError, StoreMemoryError
 from sgplatform.names import normalise, normalise_split
 from sgplatform.store import schema
-from sgplatform.store.connection import Connection, Run, connect, plain
+from sgplatform.store.connection import Connection, Run, connect, despite_commits, plain
 from sgplatform.store.schema import node_key
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ class Store:
         """As `image_ids`, but not held in memory."""
         from sgplatform.store.reading import list_ids
 
-        return list_ids(self._connection, *self._selection(dataset, split))
+        return despite_commits(partial(list_ids, self._connection, *self._selection(dataset, split)))
 
     def images(self, ids: Iterable[str]) -> dict[str, StoredImage]:
         """Those of the ids that are stored, without their scenes."""

@@ -3,13 +3,16 @@
 import random
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 from sgplatform.retrieval.search import find
+from sgplatform.scene import ImageInfo
 from sgplatform.store import open_store
 from tests.faults.harness import PICTURES, engine_of, job, predicted, wait_for  # noqa: F401
+from tests.store.test_identity import rider
 
 # ruff: noqa: F811
 
@@ -84,3 +87,22 @@ def test_the_embedded_engine_is_killed_then_runs_out_of_room(job, tmp_path):
         assert status == 1 and "disk space" in output
         engine.rlimit(psutil.RLIMIT_FSIZE, usual)
         job.assert_resumes(store)
+
+
+def test_readers_outlast_the_removal_of_what_they_are_reading(store):
+    def scenes(dataset):
+        return [rider(ImageInfo(f"{number}.jpg", 200, 100), "m", dataset=dataset) for number in range(40)]
+
+    def churn():
+        for _ in range(40):
+            store.write(scenes("passing"))
+            store.remove(dataset="passing")
+
+    store.write(lasting := scenes("lasting"))
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(churn)
+        while not writer.done():
+            assert store.stats()[0]["images"] == len(lasting)
+            assert {scene.id for scene in lasting} <= set(store.image_ids())
+            assert len(list(find(store, "person ride horse", limit=None))) >= len(lasting)
+        writer.result()
