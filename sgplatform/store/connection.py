@@ -104,8 +104,14 @@ class Connection:
         """Commit all of `work` or none of it. The driver repeats it after a passing fault."""
 
         def attempt(transaction: neo4j.ManagedTransaction) -> T:
+            def run(text: str, /, **parameters: Any) -> list[Any]:
+                records = list(result := transaction.run(text, parameters))
+                # A result refers to itself, and would keep a whole batch until a full garbage collection.
+                (result.consume().parameters or {}).clear()
+                return records
+
             try:
-                return work(lambda text, /, **parameters: list(transaction.run(text, parameters)))
+                return work(run)
             except Neo4jError as error:
                 _raise_if_out_of_memory(error)  # or the driver would try again for half a minute
                 raise

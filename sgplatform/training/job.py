@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ class Job:
         data = {
             "training_scenes": len(self.training),
             "validation_scenes": len(self.validation),
-            "fingerprint": fingerprint(map(human_layer, [*self.training, *self.validation])),
+            "fingerprint": fingerprint(map(human_layer, chain(self.training, self.validation))),
         }
         card = trained.card
         card = replace(card, name=self.recipe.name, recipe=self.recipe.as_table(), data=data | card.data)
