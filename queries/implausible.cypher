@@ -10,7 +10,7 @@ MATCH (dataset)<-[member:IN_DATASET]-(image)-[:CONTAINS]->(s)-[r:RELATES]->(o)
 WHERE coalesce(s.dataset, $dataset) = $dataset
   AND ($source IS NULL OR $source = CASE r.source WHEN 'human' THEN 'human' ELSE 'predicted' END)
 WITH DISTINCT image, s, r, o, 'CategoryPair\t' + $dataset + '\t' + s.label + '\t' + o.label AS key,
-  CASE WHEN r.source = 'human' AND NOT coalesce(member.split, '') IN ['val', 'test'] THEN r.count ELSE 0 END AS own
+  CASE WHEN r.source = 'human' AND NOT coalesce(member.held_out, member.split IN ['val', 'test'], false) THEN r.count ELSE 0 END AS own
 MATCH (pair:Sgp {key: key})
 WITH image, s, r, o, pair.count - own AS pair_rows,
   reduce(rows = -own, n IN [(pair)<-[seen:OBSERVED_WITH]-(p) WHERE p.name = r.predicate | seen.count] | rows + n) AS rows

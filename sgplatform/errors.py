@@ -3,9 +3,14 @@
 from collections.abc import Iterable
 from typing import Self
 
+from sgplatform.credentials import without_credentials
+
 
 class SgpError(Exception):
     """Something the user can act on."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_credentials(message))
 
 
 class InputError(SgpError, ValueError):

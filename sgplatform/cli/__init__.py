@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from sgplatform.credentials import without_credentials
 from sgplatform.errors import SgpError
 
 
@@ -32,8 +33,11 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on it
+        except click.ClickException as error:  # it repeats the argument that it refuses
+            error.message = without_credentials(error.message)  # type: ignore[misc]
+            raise
         except (SgpError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(without_credentials(str(error))) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

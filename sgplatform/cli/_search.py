@@ -38,6 +38,7 @@ def with_sheet(store: "Store", matches: Iterable[M], sheet: Path | None) -> Iter
     from sgplatform.drawing import save_picture
     from sgplatform.retrieval.sheet import draw_matches
 
+    store.refuse_to_overwrite(sheet)
     if matches := list(matches):
         save_picture(draw_matches(store, matches), sheet)
         say(f"Drew {sheet}")

@@ -37,5 +37,5 @@ def command(context: click.Context, output: Path) -> None:
     best = next(search(store, pattern, dataset=DATASET), None)
     name = best.name if best else PHOTOS[0]
     say(f"\n$ sgp show {name}")
-    context.invoke(show.command, image=name, dataset=DATASET, output=output)
+    context.invoke(show.command, image=best.image if best else photos[0], dataset=DATASET, output=output)
     say("\nNow try your own: sgp ingest FOLDER")

@@ -32,6 +32,13 @@ def command(file_format: str, out: Path, output_format: str, **options: Any) -> 
 
     progress = sys.stderr.isatty()
     report = export_dataset(current_store(), file_format, out, progress=progress, **options)
-    print_rows([{"file": str(out), **vars(report)}], output_format)
+    row = {"file": str(out), **vars(report)}
+    if output_format != "json":
+        del row["notes"]
+    print_rows([row], output_format)
+    if report.root:
+        say(f"Image names are relative to {report.root}.")
+    for note in report.notes:
+        say(note)
     if report.other_layers and not options["layer"]:
         say(f"{report.other_layers:,} predicted rows of labelled images are not in it; see --layer.")

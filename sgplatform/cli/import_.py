@@ -47,6 +47,8 @@ def command(file_format: str, path: Path, output_format: str, **options: Any) ->
         splits = ", ".join(f"{split} {count:,}" for split, count in report.splits.items())
         say(f"Read {', '.join(Path(file).name for file in report.files)} in {report.seconds:.1f} s.")
         say(f"Splits: {splits or 'none'}. Sources: {', '.join(sorted(report.sources)) or 'none'}.")
+        if report.replaced_labels:
+            say(f"Replaced {report.replaced_labels:,} stored human labels that the file changes or drops.")
         print_findings(report)
     if options["dry_run"]:
         say("Dry run: nothing was stored.")

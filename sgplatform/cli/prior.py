@@ -74,7 +74,10 @@ def show(
     from sgplatform.priors.describe import describe_pair
     from sgplatform.priors.stored import load_prior
 
-    prior = load_prior(current_store(), **_given(options))
+    store = current_store()
+    if plot:
+        store.refuse_to_overwrite(plot)
+    prior = load_prior(store, **_given(options))
     rows = describe_pair(prior, subject, target)
     predicates, arrangements = rows[: len(prior.predicates)], rows[len(prior.predicates) :]
     if plot:

@@ -14,7 +14,7 @@ from sgplatform.cli._shared import current_store, say
 def command(
     images: tuple[str, ...], dataset: str | None, split: str | None, predictions: bool, yes: bool
 ) -> None:
-    """Remove images or a dataset from the store. Files on disk are never touched.
+    """Remove images or a dataset from the store. Your files are never touched; uploads go with their scene.
 
     Each of IMAGES is a file, a name, or an id or the start of one.
     """

@@ -39,18 +39,17 @@ def command(
     from sgplatform.drawing import draw_scene, save_picture
     from sgplatform.drawing.canvas import picture_of
     from sgplatform.drawing.scene import around_labels, drawing_size, visible
-    from sgplatform.errors import InputError
     from sgplatform.scene import layers
 
-    scene = current_store().scene(image, dataset)
+    store = current_store()
+    scene = store.scene(image, dataset)
     if only:
         scene = layers.human_layer(scene) if only == "human" else layers.predicted_layer(scene)
     scene = visible(scene, min_score)
     scene = around_labels(scene, labels) if labels else scene
     size = size or drawing_size(scene)
     output = output or Path(f"{Path(scene.image.name).stem}.scene.png")
-    if str(output.resolve()) in scene.image.paths:
-        raise InputError(f"{output} is the image itself; choose another name for the drawing")
+    store.refuse_to_overwrite(output)
     picture = picture_of(scene.image, size)
     save_picture(draw_scene(scene, picture, most_relations=arrows, long_side=size), output)
     rows = [

@@ -25,7 +25,7 @@ def _settings(_context: click.Context, _option: click.Parameter, given: tuple[st
 @click.command()
 @click.argument("recipe", default="fine-tune")
 @click.option("--dataset", default=DEFAULT_DATASET, show_default=True, help="The dataset to learn from.")
-@click.option("--split", help="Only this split. [default: all but val and test]")
+@click.option("--split", help="Only this split. [default: all but the held-out ones]")
 @click.option("--where", metavar="CYPHER", help="A condition on the image i, or a query that returns images.")
 @click.option("--source", help="Also learn from the predictions of this source, as if people had made them.")
 @click.option("--name", help="The model's name. [default: RECIPE-DATASET]")

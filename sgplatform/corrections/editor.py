@@ -23,7 +23,7 @@ from sgplatform.scene.corrections import (
     objects_of,
     things_of,
 )
-from sgplatform.scene.pinning import match_pins
+from sgplatform.scene.pin_matching import match_pins
 
 T = TypeVar("T")
 NEIGHBOUR_IOU = 0.25
@@ -51,8 +51,9 @@ class Editor:
 
     def _inherit(self, scene: SceneGraph, old: Sequence[Pin]) -> list[list[int]]:
         """For each old pin, the new ones of the objects that match it. The best fit takes its place."""
-        sides = [layers.human_layer(scene).objects, layers.predicted_layer(scene).objects]
-        rows = np.unique(np.concatenate(layers.match_things(sides)), return_inverse=True)[1].tolist()
+        both = [layers.human_layer(scene), layers.predicted_layer(scene)]
+        rows = np.unique(np.concatenate(layers.match_things(both)), return_inverse=True)[1].tolist()
+        sides = [layer.objects for layer in both]
         nearest, fits = (
             np.concatenate(column).tolist()
             for column in zip(*(match_pins(side, old) for side in sides), strict=True)
@@ -185,7 +186,14 @@ class Editor:
 
     def _withdraw(self, key: int | Claim) -> None:
         if isinstance(key, int) and (pin := self._pins[key]).verdict is not None:
-            self._pins[key] = Pin((*pin.origins, pin.thing)[0], pin.origins)
+            first = (*pin.origins, pin.thing)[0]
+            # Human relations and attributes need a human object, so one that has them stays accepted.
+            carries = pin.verdict and any(its and key in ends for (_, ends), its in self._claims.items())
+            if carries and first == pin.thing:
+                raise InputError(
+                    f"that {first.label} has human relations or attributes; withdraw those, or reject it"
+                )
+            self._pins[key] = Pin(first, pin.origins, carries or None)
         elif isinstance(key, int) or self._claims.pop(key, None) is None:
             raise InputError("that row carries no correction; to remove it, reject it")
 

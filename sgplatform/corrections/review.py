@@ -101,6 +101,6 @@ def _review(record: ImageRecord, dataset: str | None) -> Review:
         layers.merged(scene),
         _revision(record, scene),
         len(corrected.history) if corrected else 0,
-        corrected is not None,
+        corrected is not None and corrected.now.reviewed,
         tuple(rejection for _, rejection in (scene.corrections or Corrections()).rejections()),
     )

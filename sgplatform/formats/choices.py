@@ -6,6 +6,8 @@ IMPORT_FORMATS = ("vrd", "vg", "vg-h5", "gqa", "openimages", "coco", "jsonl")
 EXPORT_FORMATS = ("jsonl", "vg", "vg-h5", "coco", "parquet", "graphml", "pyg")
 NUMBERED_FORMATS = ("vg-h5", "coco", "pyg")
 """These write numbers for names."""
+FOREIGN_FORMATS = ("vg", "vg-h5", "coco")
+"""These hold one dataset, and other tools find its images by their names."""
 LAYERS = ("all", "best", "human", "predicted", "merged")
 
 

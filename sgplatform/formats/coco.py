@@ -7,15 +7,17 @@ from typing import Any
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners, id_text, looks_predicted, whole_number
-from sgplatform.formats.reading import FileError, Reading, image_fields
+from sgplatform.formats.draft import Draft, corners, id_text, whole_number
+from sgplatform.formats.reading import IMAGE_FLAGS, FileError, Reading, image_fields
 from sgplatform.formats.records import Record
+from sgplatform.formats.scores import ScoredRows
 from sgplatform.formats.vocabulary import Vocabulary
+from sgplatform.images import matching
 from sgplatform.scene import SceneGraph
 from sgplatform.spool import Spool
 
 _ROW_FIELDS = (
-    *("id", "bbox", "category_id", "category_name", "score", "source"),
+    *("id", "bbox", "category_id", "category_name", "score", "source", "iscrowd", "file_name"),
     *("attributes", "attribute_scores", "attribute_sources", "subject_id", "predicate_id", "object_id"),
 )
 _XYWH = 1
@@ -34,13 +36,19 @@ def _read_annotations(reading: Reading, images: dict[str, Record]) -> Iterator[D
     path = reading.path
     labels = _names(reading, path, "categories")
     with files.Groups() as boxes, files.Groups() as relations:
-        image_of_box = _group(reading, files.json_items(path, "annotations"), "annotation", boxes)
-        _group(reading, files.json_items(path, "rel_annotations"), "relation", relations, image_of_box)
+        scored = ScoredRows()
+        image_of_box = _group(reading, files.json_items(path, "annotations"), "annotation", boxes, scored)
+        _group(
+            reading, files.json_items(path, "rel_annotations"), "relation", relations, scored, image_of_box
+        )
+        reading.holds_predictions = scored.prevail
+        lists_labels = bool(image_of_box) or files.has_json_key(path, "annotations")
         predicates = _names(reading, path, "rel_categories") if relations.remaining() else {}
         for key, image in images.items():
             with reading.record(place := reading.place(f"image {key}")):
                 box_rows, relation_rows = boxes.pop(key), relations.pop(key)
                 draft = Draft(reading, place, records.image_name(image), image_fields(image))
+                draft.lists_labels = lists_labels
                 _add_boxes(draft, box_rows, labels)
                 for row in relation_rows:
                     predicate = predicates.get(id_text(row["predicate_id"]))
@@ -55,9 +63,12 @@ def _read_annotations(reading: Reading, images: dict[str, Record]) -> Iterator[D
 
 def _read_results(reading: Reading) -> Iterator[Draft]:
     with files.Groups() as boxes:
-        _group(reading, files.json_items(reading.path), "result", boxes)
+        _group(reading, files.json_items(reading.path), "result", boxes, ScoredRows())
         reading.holds_predictions = True
         images, labels = _annotations_beside(reading, set(boxes.remaining()))
+        named: matching.NameIndex[str] = matching.NameIndex()
+        for key, image in images.items():
+            named.add(key, str(image.get("file_name")))
         for key in boxes.remaining():
             with reading.record(place := reading.place(f"image {key}")):
                 # A detector may number its results in any way, and nothing refers to them.
@@ -67,10 +78,16 @@ def _read_results(reading: Reading) -> Iterator[Draft]:
                         f"{reading.path}: a result file does not say what its category ids mean; "
                         "put a COCO file with its `categories` in the same folder"
                     )
-                image = images.get(key) or {"file_name": _result_name(reading, key)}
-                draft = Draft(
-                    reading, place, records.image_name(image), image_fields(image) | {"source": None}
-                )
+                if name := rows[0].get("file_name"):
+                    fits = (
+                        (matching.fit(name, images[one]["file_name"]), one) for one in named.candidates(name)
+                    )
+                    image, *others = [images[one] for one in matching.best(fits)] or [{}]
+                    image = ({} if others else image) | {"file_name": name}
+                else:
+                    image = images.get(key) or {"file_name": _result_name(reading, key)}
+                size = {side: image[side] for side in ("width", "height", *IMAGE_FLAGS) if side in image}
+                draft = Draft(reading, place, records.image_name(image), size)
                 _add_boxes(draft, rows, labels)
                 yield draft
 
@@ -124,10 +141,18 @@ def _read_psg(reading: Reading) -> Iterator[Draft]:
             draft = Draft(reading, place, records.image_name(image), fields | image_fields(image))
             for index, row in enumerate(image["annotations"]):
                 box = corners(*row["bbox"]) if row.get("bbox_mode") == _XYWH else row["bbox"]
-                draft.add_object(index, labels.get(whole_number(row["category_id"])), box)
+                draft.add_object(
+                    index, labels.get(whole_number(row["category_id"])), box, _crowd_of(image, index)
+                )
             for subject, target, predicate in image.get("relations") or ():
                 draft.add_relation(subject, predicates.get(predicate), target)
             yield draft
+
+
+def _crowd_of(image: Record, index: int) -> Record:
+    """PSG keeps the flag with the box's segment."""
+    segments = image.get("segments_info") or ()
+    return {"iscrowd": index < len(segments) and segments[index].get("iscrowd")}
 
 
 def _images(reading: Reading, path: Path) -> dict[str, Record]:
@@ -153,6 +178,7 @@ def _group(
     rows: Iterable[Record],
     kind: str,
     groups: files.Groups,
+    scored: ScoredRows,
     image_of_box: dict[str, str] | None = None,
 ) -> dict[str, str]:
     """Sort rows by image, without their masks. Return the image of each row's id."""
@@ -161,12 +187,14 @@ def _group(
         with reading.record(reading.place(f"{kind} number {number}")):
             kept = {"id": f"#{number}"} | {field: row[field] for field in _ROW_FIELDS if field in row}
             if image_of_box is None:
-                key, (_, _, _, _) = id_text(row["image_id"]), row["bbox"]
+                # A detector makes its ids up, and another file may use them for other images.
+                own_name = kind == "result" and row.get("file_name")
+                key, (_, _, _, _) = own_name or id_text(row["image_id"]), row["bbox"]
             else:
                 key = id_text(
                     row["image_id"] if "image_id" in row else image_of_box.get(id_text(row["subject_id"]))
                 )
-            reading.holds_predictions |= looks_predicted(row)
+            scored.add("objects" if image_of_box is None else "relations", row)
             image_of_row[id_text(kept["id"])] = key
             groups.add(key, kept)
     if kind == "annotation" and not image_of_row:

@@ -5,8 +5,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from sgplatform.credentials import without_credentials
 from sgplatform.errors import InputError
 from sgplatform.formats.report import Action
+from sgplatform.formats.scores import looks_predicted
 from sgplatform.names import HUMAN, normalise
 from sgplatform.scene import SceneBuilder
 from sgplatform.scene.corrections import Corrections
@@ -28,10 +30,13 @@ class Draft:
     def __init__(self, reading: "Reading", place: str, name: str, fields: Mapping[str, Any]) -> None:
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"{name!r} is not the name of an image")
-        self.name, self.place, self.fields = name, place, fields
-        self.source: str = source_name(fields.get("source")) or reading.source
+        self.name, self.place, self.fields = without_credentials(name), place, fields
+        self._named_source = source_name(fields.get("source")) or reading.given_source
+        self.source: str = self._named_source or reading.source
+        self.lists_labels = True
+        """False for a record that says nothing about labels, not even that there are none."""
+        self.uncorrected: Draft | None = None
         self.builder = SceneBuilder(self.source)
-        self.corrections: Corrections | None = None
         self.extent = [1.0, 1.0]
         """How far right and down the boxes reach."""
         self._reading = reading
@@ -63,7 +68,9 @@ class Draft:
             self.note("repaired", "box without area, widened to one pixel", f"object {key}")
             x2, y2 = x2 + (x1 == x2), y2 + (y1 == y2)
         self.extent = [max(self.extent[0], x2), max(self.extent[1], y2)]
-        self._rows[key] = self.builder.add_object(name, (x1, y1, x2, y2), *_score_and_source(row))
+        self._rows[key] = self.builder.add_object(
+            name, (x1, y1, x2, y2), *self._score_and_source(row), row.get("iscrowd") in (1, "1")
+        )
 
     def add_alias(self, alias: Hashable, key: Hashable) -> None:
         self._rows.setdefault(alias, self._rows[key])
@@ -76,13 +83,13 @@ class Draft:
             self._lose("relation", subject if first is None else target, f"{subject} {predicate} {target}")
         elif name := self._renamed("predicates", predicate, subject):
             salience, count = row.get("salience"), whole_number(row["count"]) if "count" in row else 1
-            self.builder.add_relation(first, name, second, *_score_and_source(row), salience, count)
+            self.builder.add_relation(first, name, second, *self._score_and_source(row), salience, count)
 
     def add_attribute(self, key: Hashable, attribute: str | None, row: Mapping[str, Any] = _NOTHING) -> None:
         if (owner := self._rows.get(key)) is None:
             self._lose("attribute", key, str(attribute))
         elif name := self._renamed("attributes", attribute, key):
-            self.builder.add_attribute(owner, name, *_score_and_source(row))
+            self.builder.add_attribute(owner, name, *self._score_and_source(row))
 
     def add_attributes_of(self, key: Hashable, row: Mapping[str, Any]) -> None:
         """The `attributes` of an object's record, with the scores and sources that our exports add."""
@@ -96,13 +103,24 @@ class Draft:
             else:
                 self.add_attribute(key, name, {"source": row.get("source")})
 
-    def add_corrections(self, record: Mapping[str, Any]) -> None:
-        self.corrections = Corrections.of_record(record, lambda kind, name: self._renamed(kind, name, "pin"))
+    def corrections(self) -> Corrections | None:
+        if (record := self.fields.get("corrections")) is None:
+            return None
+        return Corrections.of_record(record, lambda kind, name: self._renamed(kind, name, "pin"))
 
     def check_extent(self, width: int, height: int) -> None:
         if self.extent[0] > width * _OUTSIDE_TOLERANCE or self.extent[1] > height * _OUTSIDE_TOLERANCE:
             detail = f"{self.extent[0]:g}×{self.extent[1]:g} on {width}×{height}"
             self.note("noted", "boxes reach well outside the image, kept as they are", detail)
+
+    def _score_and_source(self, row: Mapping[str, Any]) -> tuple[float, str | None]:
+        score, source = row.get("score"), source_name(row.get("source"))
+        if score is None:
+            return 1.0, source
+        if self.source == HUMAN and not self._named_source and looks_predicted(row):
+            self.note("noted", "scored row among human labels, stored as a prediction", f"score {score}")
+            source = self._reading.file_source
+        return float(score), source
 
     def _lose(self, kind: str, key: Hashable, detail: str) -> None:
         if key not in self._rows:
@@ -134,11 +152,6 @@ def source_name(source: Any) -> str | None:
     return HUMAN if source.strip().lower() == HUMAN else source.strip() or None
 
 
-def looks_predicted(row: Mapping[str, Any]) -> bool:
-    """Annotation tools write a score of 1 or none."""
-    return row.get("score") not in (None, 1) and not row.get("source")
-
-
 def id_text(value: Any) -> str:
     """7, "7" and the 7.0 that pandas makes of it are one id."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -152,8 +165,3 @@ def whole_number(value: Any) -> int:
 
 def corners(x: Any, y: Any, width: Any, height: Any) -> tuple[float, float, float, float]:
     return float(x), float(y), float(x) + float(width), float(y) + float(height)
-
-
-def _score_and_source(row: Mapping[str, Any]) -> tuple[float, str | None]:
-    score = row.get("score")
-    return 1.0 if score is None else float(score), source_name(row.get("source"))

@@ -1,12 +1,12 @@
 """A store, or part of one, into a file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.formats.choices import EXPORT_FORMATS, LAYERS, NUMBERED_FORMATS, module_of
+from sgplatform.formats.choices import EXPORT_FORMATS, FOREIGN_FORMATS, LAYERS, NUMBERED_FORMATS, module_of
 from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.formats.writers import write_scenes
 from sgplatform.progress import progress_bar
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from sgplatform.store import Store
 
 _SOURCE_ON_EVERY_ROW = ("jsonl", "parquet")
-_OF_ONE_DATASET = ("vg", "vg-h5", "coco")
 
 
 @dataclass
@@ -29,6 +28,9 @@ class ExportReport:
     relations: int = 0
     attributes: int = 0
     other_layers: int = 0
+    root: str | None = None
+    """The folder that the file's image names are relative to."""
+    notes: list[str] = field(default_factory=list)
 
 
 def export_dataset(
@@ -48,8 +50,9 @@ def export_dataset(
     """
     module_of(format, EXPORT_FORMATS)
     report = ExportReport(layer or ("all" if format in _SOURCE_ON_EVERY_ROW else "best"))
-    if dataset is None and format in _OF_ONE_DATASET and len(datasets := store.datasets()) > 1:
+    if dataset is None and format in FOREIGN_FORMATS and len(datasets := store.datasets()) > 1:
         raise InputError(f"a {format} file holds one dataset; choose from {', '.join(datasets)}")
+    store.refuse_to_overwrite(path)
     ids = store.listed_ids(dataset, split)
 
     def chosen() -> Iterator[SceneGraph]:
@@ -72,8 +75,8 @@ def export_dataset(
             )
 
     vocabulary = Vocabulary.of_store(store, dataset) if format in NUMBERED_FORMATS else None
-    write_scenes(format, chosen(), path, vocabulary)
-    return report
+    written = write_scenes(format, chosen(), path, vocabulary)
+    return replace(report, root=written.root, notes=written.notes)
 
 
 def in_layer(scene: SceneGraph, layer: str) -> SceneGraph:

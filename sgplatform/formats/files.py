@@ -16,6 +16,7 @@ from typing import Any, Self
 import ijson
 
 from sgplatform.errors import InputError
+from sgplatform.formats.nesting import ShallowJson
 
 ENCODING = "utf-8-sig"
 
@@ -51,6 +52,23 @@ def json_members(path: Path) -> Iterator[tuple[str, Any]]:
     return _stream(path, ijson.kvitems, "", "{")
 
 
+def has_json_key(path: Path, key: str) -> bool:
+    """Whether the object that the file is has this key, whatever it holds."""
+    events = _stream(path, lambda file, _, **options: ijson.parse(file, **options), "", "{")
+    return ("", "map_key", key) in events
+
+
+def mentions(path: Path, text: bytes) -> bool:
+    """A quick look that can spare a pass over the file."""
+    with naming_failures(path), path.open("rb") as file:
+        end = b""
+        while chunk := file.read(1 << 20):
+            if text in end + chunk:
+                return True
+            end = chunk[-len(text) :]
+    return False
+
+
 def _stream(path: Path, parse: Any, prefix: str, opening: str) -> Iterator[Any]:
     if (found := json_opening(path)) != opening:
         expected = "a JSON list" if opening == "[" else "a JSON object"
@@ -60,7 +78,7 @@ def _stream(path: Path, parse: Any, prefix: str, opening: str) -> Iterator[Any]:
     with naming_failures(path), path.open("rb") as file:
         file.seek(-len(file.read(3).removeprefix(codecs.BOM_UTF8)), os.SEEK_CUR)  # ijson takes bytes
         try:
-            for item in parse(file, prefix, use_float=True):
+            for item in parse(ShallowJson(file, path), prefix, use_float=True):
                 done += 1
                 yield item
         except ijson.JSONError as error:

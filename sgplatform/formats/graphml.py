@@ -22,12 +22,26 @@ def to_networkx(scene: SceneGraph) -> nx.MultiDiGraph:
     """Node i is object i, and the edge with key j is relation j. The image is described in `graph.graph`."""
     image, objects, relations = scene.image, scene.objects, scene.relations
     graph = nx.MultiDiGraph(
-        image=scene.id, name=image.name, width=image.width, height=image.height, dataset=scene.dataset
+        image=scene.id,
+        name=image.name,
+        width=image.width,
+        height=image.height,
+        dataset=scene.dataset,
+        partly_labelled=scene.partly_labelled,
     )
     graph.graph |= {key: value for key, value in (("split", scene.split), ("uri", image.uri)) if value}
-    for row, ((x1, y1, x2, y2), label, score, source) in enumerate(objects.rows()):
+    for row, ((x1, y1, x2, y2), label, score, source, crowd) in enumerate(objects.rows()):
         graph.add_node(
-            row, label=label, x1=x1, y1=y1, x2=x2, y2=y2, score=score, source=source, attributes=[]
+            row,
+            label=label,
+            x1=x1,
+            y1=y1,
+            x2=x2,
+            y2=y2,
+            score=score,
+            source=source,
+            crowd=crowd,
+            attributes=[],
         )
     for owner, name, *_ in scene.attributes.rows():
         graph.nodes[owner]["attributes"].append(name)
@@ -65,7 +79,7 @@ def write(scenes: Iterable[SceneGraph], path: Path) -> None:
 def _as_part(graph: nx.MultiDiGraph, prefix: str) -> nx.MultiDiGraph:
     """With ids that no other scene has, and only the plain values that GraphML takes."""
     image = {"image": graph.graph["image"], "image_name": graph.graph["name"]}
-    image |= {key: graph.graph[key] for key in ("dataset", "split") if key in graph.graph}
+    image |= {key: graph.graph[key] for key in ("dataset", "split", "partly_labelled") if key in graph.graph}
     part = nx.MultiDiGraph()
     for row, node in graph.nodes.items():
         node["attributes"] = json.dumps(node["attributes"], ensure_ascii=False)

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
 from sgplatform.formats.label_map import LabelMap
 from sgplatform.formats.readers import LabelMapLike, read_scenes
@@ -16,6 +17,7 @@ from sgplatform.scene import SceneGraph
 if TYPE_CHECKING:
     from sgplatform.catalog import Run
     from sgplatform.store import Store
+    from sgplatform.store.draft import Outcome
 
 _FAILURES_RECORDED = 100
 """For each cause; each is a commit in the catalog."""
@@ -66,29 +68,55 @@ def import_dataset(
             settings |= {"split": split, "images": images, "source": source}
             settings["label_map"] = label_map.renames if isinstance(label_map, LabelMap) else label_map
             with store.catalog.run("import", settings) as run:
-                _store_all(store, scenes, report, advance)
+                _store_all(store, scenes, report, advance, keep_splits=split is None)
                 _record(run, report)
     report.seconds = time.perf_counter() - started
     return report
 
 
 def _store_all(
-    store: "Store", scenes: Iterable[SceneGraph], report: ImportReport, advance: Callable[[int], None]
+    store: "Store",
+    scenes: Iterable[SceneGraph],
+    report: ImportReport,
+    advance: Callable[[int], None],
+    *,
+    keep_splits: bool,
 ) -> None:
-    batches = []
+    from sgplatform.store.draft import WriteOptions
 
-    def on_written(count: int) -> None:
-        batches.append(count)
-        advance(count)
+    written, relabelled = DiskSet(), set[tuple[str, str | None]]()
+    report.replaced_labels = stored = 0
+
+    def on_outcome(outcome: "Outcome") -> None:
+        nonlocal stored
+        stored += 1
+        written.add(f"{outcome.dataset}\t{outcome.image}")
+        if outcome.relabelled:
+            relabelled.add((outcome.dataset, outcome.split))
+            report.replaced_labels = (report.replaced_labels or 0) + outcome.replaced_labels
+        for cause, detail in outcome.notes:
+            report.add_finding("noted", cause, detail)
 
     try:
-        counts = store.write_all(scenes, on_written)
+        counts = store.write_all(scenes, advance, options=WriteOptions(keep_splits), on_outcome=on_outcome)
     except InputError as error:
-        if not batches:
+        if not stored:
             raise
-        hint = f"the first {sum(batches):,} scenes are stored, and importing again is safe"
+        hint = f"the first {stored:,} scenes are stored, and importing again is safe"
         raise InputError(f"{error} ({hint})") from error
     report.added, report.changed, report.unchanged = counts.added, counts.changed, counts.unchanged
+    _note_unlisted(store, report, relabelled, written)
+
+
+def _note_unlisted(
+    store: "Store", report: ImportReport, relabelled: set[tuple[str, str | None]], written: DiskSet
+) -> None:
+    """Only in the splits that the file labelled before, or a dataset's other files would all be named."""
+    for dataset in sorted({dataset for dataset, _ in relabelled}):
+        for image_id, name, split in store.annotated_images(dataset):
+            if (dataset, split) in relabelled and f"{dataset}\t{image_id}" not in written:
+                cause = "labelled image that the file does not list; kept, and `sgp remove` removes it"
+                report.add_finding("noted", cause, f"{name} ({image_id[:12]})")
 
 
 def _record(run: "Run", report: ImportReport) -> None:

@@ -9,18 +9,20 @@ import orjson
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files
-from sgplatform.formats.draft import Draft, id_text, looks_predicted, source_name
+from sgplatform.formats.draft import Draft, id_text, source_name
 from sgplatform.formats.reading import IMAGE_FLAGS, Reading
+from sgplatform.formats.scores import ScoredRows, Table
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.graph import CAPTURE_FIELDS
 
-_TABLES = ("objects", "relations", "attributes")
+_TABLES: tuple[Table, ...] = ("objects", "relations", "attributes")
 _SCENE_FIELDS = {
     *("image", "width", "height", "digest", "paths", "orientation", *IMAGE_FLAGS, *CAPTURE_FIELDS),
     *("dataset", "split", "source", "annotated", "predicted_by", "corrections", *_TABLES),
+    *("split_set", "uncorrected"),
 }
-_OBJECT_FIELDS = {"id", "label", "box", "attributes", "score", "source"}
+_OBJECT_FIELDS = {"id", "label", "box", "attributes", "score", "source", "iscrowd"}
 _RELATION_FIELDS = {"subject", "predicate", "object", "score", "source", "salience", "count"}
 
 
@@ -46,25 +48,30 @@ def _parsed(line: str) -> Any:
 
 
 def _signs_of_predictions(path: Path) -> tuple[bool, str | None]:
-    """Whether rows have scores but no source, and the first model that a line names."""
-    model = None
+    """Whether scored rows without a source prevail, and the first model that a line names."""
+    scored, model = ScoredRows(), None
+    has_scores = files.mentions(path, b'"score"')
     for line in files.text_lines(path):
-        if '"annotated"' in line or not ('"score"' in line or '"source"' in line):
+        if '"annotated"' in line or not (has_scores or '"source"' in line):
             continue
         try:
             record = orjson.loads(line)
-            for row in (row for table in _TABLES for row in record.get(table) or () if isinstance(row, dict)):
-                source = source_name(row.get("source") or record.get("source"))
-                if source is None and looks_predicted(row):
-                    return True, None
-                model = model or (source if source != HUMAN else None)
+            for table in _TABLES:
+                for row in record.get(table) or ():
+                    source = source_name(
+                        (isinstance(row, dict) and row.get("source")) or record.get("source")
+                    )
+                    model = model or (source if source != HUMAN else None)
+                    if source is None:
+                        scored.add(table, row)
         except (ValueError, TypeError, AttributeError):
             continue  # the second pass reports it
-    return False, model
+    return scored.prevail, None if scored.prevail else model
 
 
 def _draft(reading: Reading, place: str, record: dict[str, Any]) -> Draft:
     draft = Draft(reading, place, record["image"], record)
+    draft.lists_labels = record.get("objects") is not None
     unknown = record.keys() - _SCENE_FIELDS
     for index, row in enumerate(record.get("objects") or ()):
         key = id_text(row.get("id", index))
@@ -83,8 +90,9 @@ def _draft(reading: Reading, place: str, record: dict[str, Any]) -> Draft:
             unknown |= row.keys() - _RELATION_FIELDS
     for row in record.get("attributes") or ():
         draft.add_attribute(id_text(row["object"]), row["name"], row)
-    if record.get("corrections") is not None:
-        draft.add_corrections(record["corrections"])
+    if (made := record.get("uncorrected")) is not None:
+        tables = {name: made.get(name) for name in ("source", *_TABLES)}
+        draft.uncorrected = _draft(reading, place, tables | {"image": record["image"]})
     if unknown:
         draft.note("noted", "unknown field, ignored", ", ".join(sorted(unknown)))
     return draft
@@ -98,18 +106,9 @@ def write(scenes: Iterable[SceneGraph], path: Path) -> None:
 
 def to_record(scene: SceneGraph) -> dict[str, Any]:
     """A scene as the plain values of one line. Fields at their defaults are left off."""
-    image, objects, relations, attributes = scene.image, scene.objects, scene.relations, scene.attributes
-    source = objects.sources[0] if len(objects) else HUMAN
-    defaults = {"score": 1.0, "source": source, "salience": None, "count": 1}
-
-    def rows(table: Any, **columns: Iterable[Any]) -> list[dict[str, Any]]:
-        columns |= {"score": table.scores.tolist(), "source": table.sources}
-        return [
-            {key: value for key, value in zip(columns, row, strict=True) if value != defaults.get(key)}
-            for row in zip(*columns.values(), strict=True)
-        ]
-
+    image = scene.image
     optional = {
+        "split_set": bool(scene.split) and not scene.split_from_file,
         "digest": image.digest,
         "paths": list(image.paths),
         "orientation": image.orientation != 1 and image.orientation,
@@ -123,10 +122,31 @@ def to_record(scene: SceneGraph) -> dict[str, Any]:
         "dataset": scene.dataset,
         "split": scene.split,
         "annotated": scene.annotated,
-        "source": source,
         **{key: value for key, value in optional.items() if value},
         **image.capture,
-        "objects": rows(objects, label=objects.labels, box=objects.boxes.tolist()),
+        **_tables(scene),
+        **({"corrections": scene.corrections.to_record()} if scene.corrections else {}),
+        **({"uncorrected": _tables(scene.uncorrected)} if scene.uncorrected else {}),
+    }
+
+
+def _tables(scene: SceneGraph) -> dict[str, Any]:
+    objects, relations, attributes = scene.objects, scene.relations, scene.attributes
+    source = objects.sources[0] if len(objects) else HUMAN
+    defaults = {"score": 1.0, "source": source, "salience": None, "count": 1, "iscrowd": False}
+
+    def rows(table: Any, **columns: Iterable[Any]) -> list[dict[str, Any]]:
+        columns |= {"score": table.scores.tolist(), "source": table.sources}
+        return [
+            {key: value for key, value in zip(columns, row, strict=True) if value != defaults.get(key)}
+            for row in zip(*columns.values(), strict=True)
+        ]
+
+    return {
+        "source": source,
+        "objects": rows(
+            objects, label=objects.labels, box=objects.boxes.tolist(), iscrowd=objects.crowd.tolist()
+        ),
         "relations": rows(
             relations,
             subject=relations.subjects.tolist(),
@@ -136,5 +156,4 @@ def to_record(scene: SceneGraph) -> dict[str, Any]:
             count=relations.counts.tolist(),
         ),
         "attributes": rows(attributes, object=attributes.owners.tolist(), name=attributes.names),
-        **({"corrections": scene.corrections.to_record()} if scene.corrections else {}),
     }

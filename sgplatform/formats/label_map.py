@@ -47,7 +47,7 @@ class LabelMap:
             return label_map
         try:
             return cls(tomllib.loads("".join(files.text_lines(path))), str(name_or_path))
-        except tomllib.TOMLDecodeError as error:
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"{path}: not TOML: {error}") from error
 
     def _add(self, kinds: Iterable[str], old: Any, new: Any) -> None:

@@ -23,7 +23,8 @@ def read(reading: Reading) -> Iterator[Draft]:
                 subject = (row["labelname1"], *_box(row, "1"))
                 target = (row["labelname2"], *(() if predicate == "is" else _box(row, "2")))
                 groups.add(row["imageid"], (line, subject, predicate, target))
-        size = {"width": NOMINAL_SIDE, "height": NOMINAL_SIDE, "nominal_size": True}
+        # Its boxes were drawn on copies without EXIF, and so fit the raw pixels of a rotated original.
+        size = {"width": NOMINAL_SIDE, "height": NOMINAL_SIDE, "nominal_size": True, "raw_boxes": True}
         for image_id in groups.remaining():
             with reading.record(place := reading.place(f"image {image_id}")):
                 draft = Draft(reading, place, records.name_from_id(image_id), size)

@@ -43,7 +43,8 @@ def _table(scenes: Sequence[SceneGraph]) -> pa.Table:
             "width": pa.array([image.width for image in images], pa.int64()),
             "height": pa.array([image.height for image in images], pa.int64()),
             "nominal_size": pa.array([image.nominal_size for image in images], pa.bool_()),
-            "objects": lists("objects", objects, label=_text(objects.labels), **corners),
+            "partly_labelled": pa.array([scene.partly_labelled for scene in scenes], pa.bool_()),
+            "objects": lists("objects", objects, label=_text(objects.labels), **corners, crowd=objects.crowd),
             "relations": lists(
                 "relations",
                 relations,

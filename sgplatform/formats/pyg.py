@@ -44,12 +44,12 @@ def to_pyg_hetero(scene: SceneGraph, vocabulary: Vocabulary) -> "HeteroData":
     from sgplatform.pyg import HeteroData
 
     flat, data = to_pyg(scene, vocabulary), HeteroData()
-    data["object"].update({key: flat[key] for key in ("x", "y", "boxes", "score", "is_human")})
+    data["object"].update({key: flat[key] for key in ("x", "y", "boxes", "score", "is_human", "is_crowd")})
     data["attribute"].update({"y": flat.attribute_type, "num_nodes": len(scene.attributes)})
     data["object", "relates", "object"].update({key: value for key, value in flat if key.startswith("edge_")})
     owned = torch.stack([flat.attribute_index, torch.arange(len(scene.attributes))])
     data["object", "has", "attribute"].update({"edge_index": owned, "edge_score": flat.attribute_score})
-    for key, value in _description(scene).items():
+    for key, value in (*_description(scene).items(), ("partly_labelled", flat.partly_labelled)):
         data[key] = value
     return data
 
@@ -67,12 +67,15 @@ def _arrays(scene: SceneGraph, vocabulary: Vocabulary | None) -> dict[str, np.nd
         "boxes": objects.boxes.astype(np.float32),
         "score": objects.scores.astype(np.float32),
         "is_human": objects.is_human,
+        "is_crowd": objects.crowd.copy(),
         "edge_index": relations.pairs.T.copy(),
         "edge_score": relations.scores.astype(np.float32),
         "edge_count": relations.counts.copy(),
         "edge_is_human": relations.is_human,
         "attribute_index": attributes.owners.copy(),
         "attribute_score": attributes.scores.astype(np.float32),
+        "attribute_is_human": attributes.is_human,
+        "partly_labelled": np.array([scene.partly_labelled]),
         "image_size": np.array([size], np.int64),
     }
     if vocabulary:

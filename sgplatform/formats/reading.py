@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,16 +10,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sgplatform.credentials import without_credentials
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
 from sgplatform.formats.draft import Draft, whole_number
 from sgplatform.formats.image_folder import ImageFolder
 from sgplatform.formats.label_map import LabelMap
+from sgplatform.formats.pixels import Placed, with_pixels
 from sgplatform.formats.report import Action, ImportReport
-from sgplatform.images.reading import probe
-from sgplatform.names import DEFAULT_DATASET, HUMAN, SPLIT_SPELLINGS, normalise_split
-from sgplatform.scene import ImageInfo, SceneGraph, frames
+from sgplatform.names import DEFAULT_DATASET, HUMAN, SPLIT_SPELLINGS, held_out_word, normalise_split
+from sgplatform.scene import ImageInfo, SceneGraph
 from sgplatform.scene.graph import CAPTURE_FIELDS, ID_LENGTH
+from sgplatform.scene.limits import check_limits
 
 IMAGE_FLAGS = ("nominal_size", "pixel_boxes", "raw_boxes")
 _MISFITS_OF_A_WRONG_FORMAT = 50
@@ -50,7 +53,11 @@ class Reading:
     @property
     def source(self) -> str:
         """That of rows which name none."""
-        return self.given_source or (f"file:{self.path.name}" if self.holds_predictions else HUMAN)
+        return self.given_source or (self.file_source if self.holds_predictions else HUMAN)
+
+    @property
+    def file_source(self) -> str:
+        return f"file:{self.path.name}"
 
     def uses(self, path: Path) -> Path:
         if str(path) not in self.report.files:
@@ -58,10 +65,11 @@ class Reading:
         return path
 
     def place(self, record: str, path: Path | None = None) -> str:
-        return f"{(path or self.path).name}, {record}"
+        return f"{(path or self.path).name}, {without_credentials(record)[:200]}"
 
     def note(self, action: Action, cause: str, place: str, detail: str = "") -> None:
         record = f"{place}: {detail}" if detail else place
+        record = without_credentials(record)
         if self.strict and action == "left out":
             raise FileError(f"{record} ({cause})")
         self.report.add_finding(action, cause, record)
@@ -98,66 +106,58 @@ class Reading:
             raise FileError(f"{self.path}: no record fits the {self.format} format ({self._misfits[0]})")
 
     def scenes(self, drafts: Iterable[Draft]) -> Iterator[SceneGraph]:
+        placed = self._finished(drafts)
+        for place, scene in with_pixels(placed, self.images, self) if self.images else placed:
+            if scene.image.pixel_boxes and len(scene.objects):
+                self.note(
+                    "noted", "no image size is given, so the extent of the boxes stands in for it", place
+                )
+            self.report.add_scene(scene)
+            yield scene
+        for name in sorted(set().union(*self.label_map.renames.values()) - self.renamed):
+            self.note("noted", "label map entry that matched nothing", self.label_map.origin, name)
+
+    def _finished(self, drafts: Iterable[Draft]) -> Iterator[Placed]:
         for draft in drafts:
             scene = None
             with self.record(draft.place):
                 scene = self._finish(draft)
             if scene:
-                self.report.add_scene(scene)
-                yield scene
+                yield draft.place, scene
         self.check_format()
-        for name in sorted(set().union(*self.label_map.renames.values()) - self.renamed):
-            self.note("noted", "label map entry that matched nothing", self.label_map.origin, name)
 
     def _finish(self, draft: Draft) -> SceneGraph | None:
-        fields = draft.fields
+        fields, image = draft.fields, _image_of(draft)
         dataset = self.dataset or fields.get("dataset") or DEFAULT_DATASET
-        scene = draft.builder.build(_image_of(draft), dataset=dataset, split=self._split_of(draft))
+        scene = draft.builder.build(image, dataset=dataset, split=self._split_of(draft))
         sources = {*scene.objects.sources, *scene.relations.sources, *scene.attributes.sources}
-        sources = sources or {draft.source}
+        # In a file of predictions, a bare record says that the model found nothing.
+        sources = sources or ({draft.source} if draft.lists_labels else {draft.source} - {HUMAN})
         if "annotated" in fields:
             annotated, predicted_by = _flag(fields, "annotated"), fields.get("predicted_by")
         else:
-            annotated, predicted_by = HUMAN in sources, "+".join(sorted(sources - {HUMAN})) or None
+            annotated = HUMAN in sources and not _flag(fields, "partly_labelled")
+            predicted_by = "+".join(sorted(sources - {HUMAN})) or None
         if not isinstance(predicted_by, str | None):
             raise InputError(f"predicted_by is {predicted_by!r}, not text")
-        scene = replace(scene, annotated=annotated, predicted_by=predicted_by, corrections=draft.corrections)
+        scene = replace(
+            scene,
+            annotated=annotated,
+            predicted_by=predicted_by,
+            corrections=draft.corrections(),
+            uncorrected=draft.uncorrected.builder.build(image) if draft.uncorrected else None,
+            split_from_file=not (self.split or _flag(fields, "split_set")),
+        )
+        check_limits(scene)
 
-        # Ingested files may share a name; annotated ones may not.
-        identity = repr((scene.dataset, scene.image.name, None if annotated else scene.image.digest))
+        identity = repr((scene.dataset, unicodedata.normalize("NFC", image.name), image.digest))
         if identity in self._seen:
             draft.note("left out", "second record of one image", draft.name)
             return None
-        if not scene.image.nominal_size:
-            draft.check_extent(scene.image.width, scene.image.height)
-        if self.images:
-            scene = self._with_pixels(scene, draft, self.images)
-        if scene.image.pixel_boxes and fields.get("width") is None:
-            draft.note("noted", "no image size is given, so the extent of the boxes stands in for it")
+        if not image.nominal_size:
+            draft.check_extent(image.width, image.height)
         self._seen.add(identity)
         return scene
-
-    def _with_pixels(self, scene: SceneGraph, draft: Draft, images: ImageFolder) -> SceneGraph:
-        declared, matches = scene.image, images.matches(draft.name)
-        if len(matches) != 1:
-            cause = "several files fit the image's name" if matches else "no image file was found"
-            draft.note("noted", f"{cause}; kept without pixels", ", ".join(map(str, matches)))
-            return scene
-        try:
-            file = probe(matches[0])
-        except InputError as error:
-            self.report.add_finding(
-                "left out", "unreadable image file; labels kept", f"{draft.place}: {error}"
-            )
-            return scene
-        if not frames.could_be(declared, file):
-            detail = f"{file.uri} is {file.width}×{file.height}, not {declared.width}×{declared.height}"
-            draft.note("noted", "the image file has another shape; kept without pixels", detail)
-            return scene
-        if not declared.nominal_size and (file.width, file.height) != (declared.width, declared.height):
-            detail = f"{declared.width}×{declared.height} to {file.width}×{file.height}"
-            draft.note("repaired", "boxes moved onto a scaled or rotated image file", detail)
-        return frames.onto_pixels(scene, file)
 
     def _split_of(self, draft: Draft) -> str | None:
         own = draft.fields.get("split")
@@ -176,7 +176,7 @@ class Reading:
         splits = sorted({SPLIT_SPELLINGS.get(word.lower(), "") for word in words} - {""})
         if len(splits) > 1:
             raise FileError(f"{self.path}: its name says both {' and '.join(splits)}; give the split")
-        return splits[0] if splits else None
+        return splits[0] if splits else held_out_word(" ".join(words).lower())
 
 
 def image_fields(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -186,7 +186,13 @@ def image_fields(record: Mapping[str, Any]) -> dict[str, Any]:
         fields["split"] = record["split"]
     if record.get("unlabelled") is True:
         fields["annotated"] = False
-    return fields | {"source": record.get("label_source")}
+    if record.get("partly_labelled") is True:
+        fields["partly_labelled"] = True
+    return fields | {
+        "digest": record.get("image_digest"),
+        "corrections": record.get("label_corrections"),
+        "source": record.get("label_source"),
+    }
 
 
 def _image_of(draft: Draft) -> ImageInfo:
@@ -205,7 +211,16 @@ def _image_of(draft: Draft) -> ImageInfo:
     if orientation not in range(1, 9):
         raise InputError(f"the orientation {orientation!r} is not between 1 and 8")
     capture: dict[str, Any] = {name: fields.get(name) for name in CAPTURE_FIELDS}
-    return ImageInfo(draft.name, width, height, digest, tuple(paths), int(orientation), **flags, **capture)
+    return ImageInfo(
+        draft.name,
+        width,
+        height,
+        digest,
+        tuple(map(without_credentials, paths)),
+        int(orientation),
+        **flags,
+        **capture,
+    )
 
 
 def _flag(fields: Mapping[str, Any], name: str) -> bool:

@@ -9,7 +9,7 @@ import orjson
 from sgplatform.disk_set import DiskSet
 from sgplatform.formats.draft import id_text
 from sgplatform.formats.reading import IMAGE_FLAGS
-from sgplatform.images.reading import SUFFIXES
+from sgplatform.images.matching import SUFFIXES
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph
 
@@ -46,6 +46,12 @@ def with_image_records(scenes: Iterable[SceneGraph], id_key: str) -> Iterator[tu
         numbers.add(str(number))
         record = {id_key: number, "file_name": name, "width": image.width, "height": image.height}
         record |= {"split": scene.split} | {flag: True for flag in IMAGE_FLAGS if getattr(image, flag)}
+        if image.digest and (name != image.name or not image.paths):  # or the name would find another file
+            record["image_digest"] = image.digest
+        if not scene.annotated and (scene.corrections or scene.objects.is_human.any()):
+            record["partly_labelled"] = True
+        if scene.corrections:
+            record["label_corrections"] = scene.corrections.to_record()
         if not (scene.annotated or len(scene.objects)):
             record |= {"label_source": scene.predicted_by} if scene.predicted_by else {"unlabelled": True}
         yield scene, record
@@ -57,8 +63,8 @@ def object_rows(scene: SceneGraph) -> Iterator[tuple[str, list[float], Record]]:
     owned: list[list[int]] = [[] for _ in objects.labels]
     for row, owner in enumerate(attributes.owners.tolist()):
         owned[owner].append(row)
-    for ((x1, y1, x2, y2), label, score, source), rows in zip(objects.rows(), owned, strict=True):
-        extra = _provenance(score, source)
+    for ((x1, y1, x2, y2), label, score, source, crowd), rows in zip(objects.rows(), owned, strict=True):
+        extra = _provenance(score, source) | ({"iscrowd": 1} if crowd else {})
         if rows:
             extra["attributes"] = [attributes.names[row] for row in rows]
             scores, sources = attributes.scores[rows].tolist(), [attributes.sources[row] for row in rows]

@@ -9,6 +9,7 @@ from sgplatform.scene import SceneGraph
 Action = Literal["left out", "repaired", "noted"]
 RECORDS_KEPT = 1000
 """For each cause. The count goes on past it."""
+_LONGEST_RECORD = 1000
 
 
 @dataclass
@@ -25,7 +26,8 @@ class Finding:
 class ImportReport:
     """`relation_rows` counts a row annotated twice as two, and `relations` as one.
 
-    `added`, `changed` and `unchanged` count scenes in the store, and are None in a dry run.
+    `added`, `changed` and `unchanged` count scenes in the store, and are None in a dry run. So is
+    `replaced_labels`: the stored human objects, relations and attributes that the file changed or dropped.
     """
 
     scenes: int = 0
@@ -37,6 +39,7 @@ class ImportReport:
     added: int | None = None
     changed: int | None = None
     unchanged: int | None = None
+    replaced_labels: int | None = None
     seconds: float = 0.0
     datasets: Counter[str] = field(default_factory=Counter)
     splits: Counter[str] = field(default_factory=Counter)
@@ -66,11 +69,15 @@ class ImportReport:
             self.findings.append(finding := Finding(action, cause))
         finding.count += 1
         if len(finding.records) < RECORDS_KEPT:
-            finding.records.append(record)
+            finding.records.append(
+                record if len(record) <= _LONGEST_RECORD else f"{record[:_LONGEST_RECORD]}…"
+            )
 
     def counts(self) -> dict[str, int | None]:
         read = ("scenes", "with_pixels", "objects", "relations", "relation_rows", "attributes", "left_out")
-        return {name: getattr(self, name) for name in (*read, "added", "changed", "unchanged")}
+        return {
+            name: getattr(self, name) for name in (*read, "added", "changed", "unchanged", "replaced_labels")
+        }
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""

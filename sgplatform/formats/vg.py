@@ -1,13 +1,16 @@
 """Visual Genome (Krishna et al. 2017): scene_graphs.json, or objects, relationships and attributes apart."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners, id_text, looks_predicted
+from sgplatform.formats.draft import Draft, corners, id_text
 from sgplatform.formats.reading import Reading, image_fields
 from sgplatform.formats.records import Record
+from sgplatform.formats.scores import ScoredRows
 from sgplatform.scene import SceneGraph
 from sgplatform.spool import Spool
 
@@ -16,6 +19,7 @@ _PARTS = ("objects", "relationships", "attributes")
 
 def read(reading: Reading) -> Iterator[Draft]:
     images = _images(reading)
+    reading.holds_predictions = _is_scored([reading.path, *_other_parts(reading.path)])
     with files.Groups() as others:
         for path in _other_parts(reading.path):
             for _, key, record in _records(reading, reading.uses(path)):
@@ -26,6 +30,18 @@ def read(reading: Reading) -> Iterator[Draft]:
         for key in others.remaining():
             with reading.record(place := f"the files beside {reading.path.name}, image {key}"):
                 yield _draft(reading, place, images.get(key, {}), others.pop(key))
+
+
+def _is_scored(paths: list[Path]) -> bool:
+    scored = ScoredRows()
+    if any(files.mentions(path, b'"score"') for path in paths):
+        for record in chain.from_iterable(map(files.json_items, paths)):
+            with suppress(AttributeError, TypeError):  # the second pass reports it
+                for row in record.get("objects") or ():
+                    scored.add("objects", row)
+                for row in record.get("relationships") or ():
+                    scored.add("relations", row)
+    return scored.prevail
 
 
 def _other_parts(path: Path) -> list[Path]:
@@ -62,8 +78,8 @@ def _draft(reading: Reading, place: str, image: Record, parts: list[Record]) -> 
         # Our exports describe the image in place, and a neighbouring image_data.json is someone else's.
         image = part if "file_name" in part else part | image
     objects, relations, described = ([row for part in parts for row in part.get(key) or ()] for key in _PARTS)
-    reading.holds_predictions |= any(looks_predicted(row) for row in objects + relations if "score" in row)
     draft = Draft(reading, place, records.image_name(image), image_fields(image))
+    draft.lists_labels = any(part.get("objects") is not None for part in parts)
     for row in objects:
         _add_object(draft, row)
     for row in objects:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from sgplatform.errors import InputError
 from sgplatform.formats import files, records
 from sgplatform.formats.draft import Draft
 from sgplatform.formats.reading import Reading, image_fields
+from sgplatform.formats.sgg_benchmark import SKIPPED_IDS, ForLoader, image_id, split_number
 from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph, geometry
@@ -24,10 +26,9 @@ _LONG_SIDES = (1024, 512)
 _SPANS = ("img_to_first_box", "img_to_last_box", "img_to_first_rel", "img_to_last_rel")
 _REQUIRED = ("labels", "relationships", "predicates", *_SPANS)
 _KINDS = ("label", "predicate", "attribute")
+_TABLES = ("object", "relation", "attribute")
 _ATTRIBUTE_COLUMNS = 10
 _SCENES_AT_ONCE = 2000
-_NOT_IN_VG150 = {"1592", "1722", "4616", "4617"}
-"""Visual Genome lists these corrupt images, and VG150 has no rows for them."""
 
 
 def read(reading: Reading) -> Iterator[Draft]:
@@ -48,15 +49,20 @@ def read(reading: Reading) -> Iterator[Draft]:
             centres, sizes = np.hsplit(arrays["boxes"][boxes].astype(float) * scale, 2)
             corners = np.hstack([centres - sizes / 2, centres + sizes / 2]).tolist()
             labels = arrays["labels"][boxes].ravel().tolist()
+            said: dict[str, Iterator[Any]] = {
+                table: chain(image.get(f"{table}_fields") or (), repeat({})) for table in _TABLES
+            }
             for key, (label, box) in enumerate(zip(labels, corners, strict=True), boxes.start):
-                draft.add_object(key, names["label"].get(label), box)
+                draft.add_object(key, names["label"].get(label), box, next(said["object"]))
             if "attributes" in arrays:
                 ids = arrays["attributes"][boxes]
                 for owner, attribute in zip(ids.nonzero()[0].tolist(), ids[ids != 0].tolist(), strict=True):
-                    draft.add_attribute(boxes.start + owner, names["attribute"].get(attribute))
+                    draft.add_attribute(
+                        boxes.start + owner, names["attribute"].get(attribute), next(said["attribute"])
+                    )
             pairs, predicates = arrays["relationships"][relations], arrays["predicates"][relations].ravel()
             for (subject, target), predicate in zip(pairs.tolist(), predicates.tolist(), strict=True):
-                draft.add_relation(subject, names["predicate"].get(predicate), target)
+                draft.add_relation(subject, names["predicate"].get(predicate), target, next(said["relation"]))
             yield draft
 
 
@@ -110,8 +116,8 @@ def _images(reading: Reading, rows: int) -> list[dict[str, Any]]:
         with reading.whole_file(path, "a list of images"):
             images = list(files.json_items(path))
             counts.append(f"{path.name} lists {len(images)}")
-            if len(images) == rows + len(_NOT_IN_VG150):
-                images = [image for image in images if records.image_id(image) not in _NOT_IN_VG150]
+            if len(images) == rows + len(SKIPPED_IDS):
+                images = [image for image in images if records.image_id(image) not in SKIPPED_IDS]
         if len(images) == rows:
             return images
     found = ", ".join(counts) or "there is no image_data.json in the same folder"
@@ -138,8 +144,9 @@ _IDS = np.empty(0, np.int64)
 _NO_ROWS = _Columns(np.empty((0, 4)), _IDS, _IDS, _IDS, _IDS.reshape(0, 2), _IDS, np.empty((0, 5), np.int32))
 
 
-def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> None:
-    """Also writes STEM-dicts.json and STEM-image_data.json."""
+def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> list[str]:
+    """Also writes STEM-dicts.json and STEM-image_data.json. Returns what users of other loaders must know."""
+    for_loader = ForLoader(scenes)
     ids = dict(zip(_KINDS, (vocabulary.labels, vocabulary.predicates, vocabulary.attributes), strict=True))
     counts: dict[str, Counter[str]] = {kind: Counter() for kind in _KINDS}
 
@@ -151,14 +158,11 @@ def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> N
 
     def columns(scene: SceneGraph, image: records.Record, first_box: int, first_relation: int) -> _Columns:
         objects, relations, attributes = scene.objects, scene.relations, scene.attributes
-        # The layout has no room for a source on each row, and a prediction must not come back as human.
-        if models := {*objects.sources, *relations.sources, *attributes.sources} - {HUMAN}:
-            image["label_source"] = "+".join(sorted(models))
-        images.append(image)
+        images.append(image | {"image_id": image_id(image)} | _row_fields(scene))
         vocabulary.include(scene)
         centred = np.hstack([geometry.centres(objects.boxes), geometry.sizes(objects.boxes)])
         rows = np.repeat(np.arange(len(relations)), relations.counts)
-        split = {"val": 1, "test": 2}.get(scene.split or "", 0)
+        split = split_number(scene)
         return _Columns(
             centred / max(scene.image.width, scene.image.height),
             numbered("label", objects.labels),
@@ -172,7 +176,7 @@ def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> N
     first_box = first_relation = 0
     with h5py.File(path, "w") as file:
         _extend(file, _NO_ROWS, 0)
-        for some in in_chunks(records.with_image_records(scenes, "image_id"), _SCENES_AT_ONCE):
+        for some in in_chunks(records.with_image_records(for_loader, "image_id"), _SCENES_AT_ONCE):
             parts, start = [], first_box
             for scene, image in some:
                 parts.append(its := columns(scene, image, first_box, first_relation))
@@ -185,6 +189,23 @@ def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> N
         dictionaries["object_count" if kind == "label" else f"{kind}_count"] = counts[kind]
     files.companion(path, "dicts").write_bytes(orjson.dumps(dictionaries))
     records.write_json_list(images, files.companion(path, "image_data"))
+    return for_loader.notes()
+
+
+def _row_fields(scene: SceneGraph) -> records.Record:
+    """Sources and crowd flags, for which the arrays have no room."""
+    objects, relations, attributes = scene.objects, scene.relations, scene.attributes
+    sources = {*objects.sources, *relations.sources, *attributes.sources}
+    if len(sources) <= 1 and not objects.crowd.any():
+        return {"label_source": sources.pop()} if sources - {HUMAN} else {}
+    by_owner = np.argsort(attributes.owners, kind="stable")
+    return {
+        "object_fields": [{"source": source, "iscrowd": crowd} for *_, source, crowd in objects.rows()],
+        "relation_fields": [
+            {"source": its} for its in np.repeat(relations.sources, relations.counts).tolist()
+        ],
+        "attribute_fields": [{"source": its} for its in attributes[by_owner].sources],
+    }
 
 
 def _extend(file: h5py.File, new: _Columns, first_box: int) -> None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sgplatform.errors import InputError
-from sgplatform.images.paths import SCHEMES, ImagePath, Url, forget_downloads, image_path
-from sgplatform.images.reading import SUFFIXES
+from sgplatform.images.matching import SUFFIXES
+from sgplatform.images.paths import SCHEMES, ImagePath, Url, forget_downloads, image_path, refuse_credentials
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 LISTED_AHEAD = 50_000
@@ -72,8 +72,7 @@ class _Walk:
         """These stand for the images in them, so memory does not grow with the number of files."""
 
     def given(self, text: str) -> Iterator[ImagePath | Failure]:
-        if re.match(r"\w+://[^/]*:[^/]*@", text):
-            raise InputError("put credentials in the environment, not in a URL")
+        refuse_credentials(text)
         place = image_path(text.removeprefix("file://"))
         if isinstance(place, Url):
             yield from self._given_url(Url(text.rstrip("/")))

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal, Self
 
+from sgplatform.credentials import without_credentials
 from sgplatform.errors import InputError
 
 SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "adl", "hdfs", "hf", "memory")
@@ -69,6 +70,11 @@ def image_path(given: str | PathLike[str] | Url) -> ImagePath:
     if isinstance(given, str) and given.partition("://")[0] in SCHEMES and "://" in given:
         return Path(given) if "::" in given else Url(given)  # fsspec chains file systems with "::"
     return given if isinstance(given, Url) else Path(given)
+
+
+def refuse_credentials(given: str) -> None:
+    if without_credentials(given) != given:
+        raise InputError("put credentials in the environment, not in a URL")
 
 
 def may_exist(path: str) -> bool:

@@ -30,7 +30,6 @@ from sgplatform.images.exif import orientation_of, place_and_time
 from sgplatform.images.paths import ImagePath, image_path
 from sgplatform.scene.graph import ID_LENGTH, ImageInfo
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"})
 _FORMATS = (
     JpegImagePlugin.JpegImageFile,
     PngImagePlugin.PngImageFile,
@@ -64,12 +63,6 @@ class ImageSettings:
 
 
 _DEFAULTS = ImageSettings()
-
-
-def stem(name: str) -> str:
-    """An image's name without its extension, which datasets often drop or give wrongly."""
-    start, dot, suffix = name.rpartition(".")
-    return (start if start and dot + suffix.lower() in SUFFIXES else name).replace("\\", "/")
 
 
 @contextmanager

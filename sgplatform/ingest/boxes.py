@@ -20,9 +20,9 @@ def read_boxes(path: Path, files: Sequence[ImagePath], report: ImportReport) -> 
     images = ImageFolder.of(local)
     for scene in read_scenes("coco", path, source=source, images=images, report=report):
         names.append(scene.image.name)
-        if scene.image.digest:
+        if scene.image.digest and scene.image.paths and scene.predicted_by:
             sources = [source if its == HUMAN else its for its in scene.objects.sources]
-            found[scene.image.digest] = scene.objects.replace(sources=sources)
+            found[scene.image.digest] = scene.objects.replace(sources=sources, crowd=None)
     if names and not found:
         raise InputError(
             f"{path}: none of its images, such as {names[0]}, has the name and shape of a given file, "

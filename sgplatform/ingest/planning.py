@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from sgplatform.chunks import in_chunks
+from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
 from sgplatform.images.finding import Failure
 from sgplatform.images.paths import ImagePath
@@ -15,6 +16,7 @@ from sgplatform.ingest.report import Tally
 from sgplatform.ingest.streams import in_threads
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.store import Store
+from sgplatform.store.draft import Outcome, WriteOptions
 
 Hashed = tuple[ImagePath, str]
 FILES_A_CHECK = 256
@@ -44,6 +46,8 @@ class Planner:
     """The files of each content that is to be predicted, until its scene is committed."""
     _digests: dict[ImagePath, str] = field(default_factory=dict)
     _put_off: list[Hashed] = field(default_factory=list)
+    _waiting: DiskSet = field(default_factory=DiskSet)
+    """Images known only from annotations, whose names fit a file of this run."""
 
     def unfinished(self, files: Iterable[Hashed]) -> Iterator[ImagePath]:
         """One file of each content to predict, but for those that are put off."""
@@ -56,6 +60,18 @@ class Planner:
         That image may have moved to a later path, and would be removed if this file were written first.
         """
         yield from self._sort(self._put_off, may_put_off=False)
+
+    def write(self, scenes: list[SceneGraph]) -> None:
+        def noted(outcome: Outcome) -> None:
+            self.tally.note(outcome.notes)
+
+        options = WriteOptions(attach=False)
+        self.patiently(lambda: self.store.write_all(scenes, options=options, on_outcome=noted))
+
+    def attach_annotations(self) -> None:
+        """Last of all, as only then is it known whether a name fits one file or several."""
+        if self._waiting:
+            self.tally.note(self.patiently(lambda: list(self.store.attach_files(self._waiting))))
 
     def committed(self, scenes: list[SceneGraph]) -> None:
         self.tally.committed(scenes)
@@ -78,11 +94,15 @@ class Planner:
         # Before the store is asked, since a commit may end meanwhile.
         busy = {digest for digest in by_content if digest in self.under_way}
         stored = self.patiently(lambda: self.store.images(by_content))
+        real_paths = {str(path.resolve()): digest for path, digest in files}
         new_paths = {
-            real: digest
-            for path, digest in files
-            if (real := str(path.resolve())) not in (stored[digest].image.paths if digest in stored else ())
+            path: digest
+            for path, digest in real_paths.items()
+            if path not in (stored[digest].image.paths if digest in stored else ())
         }
+        names = {*real_paths, *(path.name for path, _ in files)}
+        for image_id in self.patiently(lambda: self.store.waiting_for(self.dataset, names)):
+            self._waiting.add(image_id)
         busy.update(new_paths[path] for path in self.patiently(lambda: self.store.ids_at(new_paths)))
         moved, listings, unfinished = set(new_paths.values()), [], []
         for digest, copies in by_content.items():
@@ -101,7 +121,7 @@ class Planner:
             else:
                 self.under_way[digest], self._digests[copies[0]] = copies, digest
                 unfinished.append(copies[0])
-        self.patiently(lambda: self.store.write_all(listings))
+        self.write(listings)
         return unfinished
 
     def _leave_without_boxes(self, digest: str, copies: list[ImagePath]) -> None:

@@ -1,11 +1,11 @@
 """What became of the files of an ingest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sgplatform.catalog import Run
-from sgplatform.formats.report import Finding
+from sgplatform.formats.report import Finding, ImportReport
 from sgplatform.images.finding import Failure
 from sgplatform.scene import SceneGraph
 
@@ -27,7 +27,7 @@ class IngestReport:
     ignored: dict[str, int] = field(default_factory=dict)
     """How many files of each other suffix the folders and globs held."""
     findings: list[Finding] = field(default_factory=list)
-    """What was repaired or left out of the file of boxes."""
+    """What was repaired or left out of the file of boxes, and labels that stayed apart from their file."""
 
     def counts(self) -> dict[str, Any]:
         numbers = {name: value for name, value in vars(self).items() if isinstance(value, int | float)}
@@ -49,6 +49,10 @@ class Tally:
     def leave_without_boxes(self) -> None:
         self.report.without_boxes += 1
         self.advance(1)
+
+    def note(self, notes: Iterable[tuple[str, str]]) -> None:
+        for cause, detail in notes:
+            ImportReport(findings=self.report.findings).add_finding("noted", cause, detail)
 
     def fail(self, failure: Failure) -> None:
         self.report.failures.append(failure)

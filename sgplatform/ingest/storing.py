@@ -18,7 +18,7 @@ from sgplatform.ingest.choice import Choice
 from sgplatform.ingest.patience import Patience
 from sgplatform.ingest.planning import Planner, hash_files
 from sgplatform.ingest.report import IngestReport, Tally
-from sgplatform.names import DEFAULT_DATASET, normalise, normalise_split
+from sgplatform.names import DEFAULT_DATASET, check_name, normalise, normalise_split
 from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
 from sgplatform.store import Store
@@ -64,6 +64,7 @@ def ingest_images(
         paths if isinstance(paths, Found) else find_images(paths, LISTED_AHEAD),
     )
     dataset, split = normalise(dataset), normalise_split(split) if split else None
+    check_name(max(dataset, split or "", key=len))
     total = None if found.rest else len(found.require_files()) + len(found.failures)
     files: Iterable[ImagePath | Failure] = chain(found.failures, found.files, found.rest or ())
     report, given, cluster = IngestReport(), None, None
@@ -98,6 +99,7 @@ def ingest_images(
                         processes = workers or choice.pipeline.workers_for(left)
                         predict = partial(choice.pipeline.scenes, workers=processes)
                     _predict(predict, chain([first], unfinished), planner)
+            planner.attach_annotations()
         finally:
             report.seconds, report.ignored = round(time.perf_counter() - start, 2), dict(found.ignored)
             run.results.update(report.counts() | ({} if boxes else {"predicted_by": choice.version()}))
@@ -122,7 +124,7 @@ def _predict(predict: Predict, files: Iterable[ImagePath], planner: Planner) -> 
             yield planner.placed(scene, copies)
 
     def commit(some: list[SceneGraph]) -> None:
-        planner.patiently(lambda: planner.store.write_all(some))
+        planner.write(some)
         planner.committed(some)
 
     _commit_alongside(scenes(), commit, planner.patiently)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.images.paths import ImagePath, image_path
+from sgplatform.images.paths import image_path
 from sgplatform.names import HUMAN
 from sgplatform.retrieval.candidates import LAST, Candidates, Rank
 from sgplatform.retrieval.compiler import IMAGE_BY_ID, in_scope, where
@@ -68,24 +68,15 @@ def similar(
 def _scene_of(store: Store, image: str | Path, dataset: str | None) -> SceneGraph:
     try:
         try:
-            scene = store.scene(image, dataset)
+            return store.scene(image, dataset)
         except NotFoundError:
-            scene = store.scene(image)  # the query need not be in the dataset that is searched
-        if not (image_path(image).is_file() and _is_another_file(image_path(image), scene)):
-            return scene
+            return store.scene(image)  # the query need not be in the dataset that is searched
     except NotFoundError:
         if not image_path(image).is_file():
             raise
     from sgplatform.ingest import Pipeline
 
     return Pipeline(store=store).scene(image)
-
-
-def _is_another_file(path: ImagePath, scene: SceneGraph) -> bool:
-    """A new or edited file may have the name of a stored one."""
-    from sgplatform.images.reading import file_digest
-
-    return scene.image.digest not in (None, file_digest(path))
 
 
 def _likeness(

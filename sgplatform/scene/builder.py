@@ -14,15 +14,20 @@ class SceneBuilder:
 
     def __init__(self, source: str = HUMAN) -> None:
         self._source = source
-        self._objects: list[tuple[Sequence[float], str, float, str]] = []
+        self._objects: list[tuple[Sequence[float], str, float, str, bool]] = []
         self._relations: dict[tuple[int, str, int, str], list[Any]] = {}
         self._attributes: dict[tuple[int, str, str], tuple[int, str, float, str]] = {}
 
     def add_object(
-        self, label: str, box: Sequence[float], score: float = 1.0, source: str | None = None
+        self,
+        label: str,
+        box: Sequence[float],
+        score: float = 1.0,
+        source: str | None = None,
+        crowd: bool = False,
     ) -> int:
         """Return the new object's row."""
-        self._objects.append((box, label, score, source or self._source))
+        self._objects.append((box, label, score, source or self._source, crowd))
         return len(self._objects) - 1
 
     def add_relation(

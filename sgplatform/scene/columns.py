@@ -64,8 +64,12 @@ class _Table:
             for mine, theirs in zip(self._columns(), other._columns(), strict=True)
         )
 
+    def as_lists(self) -> dict[str, list[Any]]:
+        """The arguments that make this table, as plain values."""
+        return {name: np.asarray(getattr(self, name), object).tolist() for name in self.COLUMNS}
+
     def __repr__(self) -> str:
-        columns = (f"{name}={np.asarray(getattr(self, name)).tolist()}" for name in self.COLUMNS)
+        columns = (f"{name}={values}" for name, values in self.as_lists().items())
         return f"{type(self).__name__}({', '.join(columns)})"
 
     def replace(self, **columns: Any) -> Self:
@@ -85,9 +89,12 @@ class _Table:
 
 
 class Objects(_Table):
-    """Boxes are (N, 4): x1, y1, x2, y2 in pixels of the upright picture, with x2 - x1 the width."""
+    """Boxes are (N, 4): x1, y1, x2, y2 in pixels of the upright picture, with x2 - x1 the width.
 
-    COLUMNS = ("boxes", "labels", "scores", "sources")
+    `crowd` is COCO's `iscrowd`: the box holds many objects of its label, which are not boxed one by one.
+    """
+
+    COLUMNS = ("boxes", "labels", "scores", "sources", "crowd")
 
     def __init__(
         self,
@@ -95,13 +102,20 @@ class Objects(_Table):
         labels: Iterable[str] = (),
         scores: ArrayLike | None = None,
         sources: Sources = HUMAN,
+        crowd: ArrayLike | None = None,
     ) -> None:
         self.boxes: Floats = np.asarray(boxes, dtype=np.float64).reshape(-1, 4)
         self.labels = tuple(map(normalise, labels))
+        self.crowd: Mask = np.zeros(len(self.labels), bool) if crowd is None else np.asarray(crowd, bool)
         self._finish(len(self.labels), scores, sources)
         usable = np.isfinite(self.boxes).all(axis=1) & (self.boxes[:, 2:] > self.boxes[:, :2]).all(axis=1)
         if not usable.all():
             raise InputError(f"box {self.boxes[~usable][0].tolist()} is empty, inverted or not finite")
+
+    def as_lists(self) -> dict[str, list[Any]]:
+        """Hashes of this are stored, so a column that says nothing stays out of it."""
+        columns = super().as_lists()
+        return columns if self.crowd.any() else {name: columns[name] for name in self.COLUMNS[:-1]}
 
 
 class Relations(_Table):

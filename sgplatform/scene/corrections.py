@@ -56,6 +56,8 @@ class Corrections:
     pins: tuple[Pin, ...] = ()
     claims: Mapping[Claim, bool] = field(default_factory=dict)
     """True for accepted, false for rejected. The pins of an accepted claim are accepted too."""
+    reviewed: bool = True
+    """False once new predictions show something that nobody has looked at."""
 
     def judged(self, ends: int, verdict: bool) -> list[Claim]:
         """The attributes (one end) or relations (two) with this verdict."""
@@ -100,7 +102,7 @@ class Corrections:
         claims = dict(self.claims)
         for (name, ends), verdict in older.claims.items():
             claims.setdefault((name, tuple(rows[end] for end in ends)), verdict)
-        return consistent(pins, claims)
+        return replace(consistent(pins, claims), reviewed=self.reviewed)
 
     def to_record(self) -> dict[str, Any]:
         """Plain values, for JSON."""
@@ -115,6 +117,7 @@ class Corrections:
                 {"name": name, "pins": ends, "verdict": words[verdict]}
                 for (name, ends), verdict in self.claims.items()
             ],
+            **({} if self.reviewed else {"reviewed": False}),
         }
 
     @staticmethod
@@ -150,7 +153,7 @@ class Corrections:
             name = renamed("attributes" if len(ends) == 1 else "predicates", row["name"])
             if name and its is not None:
                 claims[name, ends] = its
-        return consistent(pins, claims)
+        return replace(consistent(pins, claims), reviewed=record.get("reviewed") is not False)
 
 
 def consistent(pins: list[Pin], claims: Mapping[Claim, bool]) -> Corrections:

@@ -38,6 +38,7 @@ def onto_pixels(scene: SceneGraph, file: ImageInfo) -> SceneGraph:
         image=replace(file, name=declared.name, **declared.capture),
         objects=scene.objects.replace(boxes=moved(scene.objects.boxes)),
         corrections=scene.corrections and scene.corrections.with_boxes(moved),
+        uncorrected=scene.uncorrected and onto_pixels(replace(scene.uncorrected, image=declared), file),
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from sgplatform.errors import InputError
-from sgplatform.names import DEFAULT_DATASET, HELD_OUT_SPLITS, normalise, normalise_split
+from sgplatform.names import DEFAULT_DATASET, is_held_out, normalise, normalise_split
 from sgplatform.scene.columns import Attributes, Objects, Relations
 from sgplatform.scene.corrections import Corrections
 from sgplatform.scene.geometry import Floats, Ints, Mask
@@ -99,11 +99,15 @@ class SceneGraph:
     dataset: str = DEFAULT_DATASET
     split: str | None = None
     annotated: bool = False
-    """Annotations name this image: the name is unique in the dataset, and no human rows means none exist."""
+    """Annotations say what is in this image, so no human rows means that there are none."""
     predicted_by: str | None = None
     """What made the predictions, so that it need not run again. With it, no predicted rows means none."""
     corrections: Corrections | None = None
     """What people changed in this dataset. A stored scene's rows already follow them."""
+    uncorrected: "SceneGraph | None" = field(default=None, compare=False, repr=False)
+    """On a corrected image, the predictions as the model made them."""
+    split_from_file: bool = field(default=False, compare=False)
+    """An annotation file gave the split, and not the user, so another file may change it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dataset", normalise(self.dataset))
@@ -120,7 +124,7 @@ class SceneGraph:
     @property
     def held_out(self) -> bool:
         """Whether the split keeps this scene's labels out of the statistics."""
-        return self.split in HELD_OUT_SPLITS
+        return is_held_out(self.split)
 
     @property
     def partly_labelled(self) -> bool:

@@ -1,16 +1,19 @@
 """Human labels and predictions: taking them apart, putting them together, and seeing each thing once."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from sgplatform.names import HUMAN
+from sgplatform.names import CORRECTED_MARK, HUMAN
 from sgplatform.scene import geometry
 from sgplatform.scene.columns import Attributes, Objects, Relations
 from sgplatform.scene.graph import SceneGraph
+from sgplatform.scene.pin_matching import SAME_THING_IOU, kept_apart
 
-SAME_THING_IOU = 0.5
+_ROUNDING = 0.01
+"""In pixels. Formats keep boxes in other units, or in single precision."""
 _NO_ROWS = (Objects(), Relations(), Attributes())
 
 
@@ -18,20 +21,66 @@ def without_rows(scene: SceneGraph) -> SceneGraph:
     return replace(scene, objects=_NO_ROWS[0], relations=_NO_ROWS[1], attributes=_NO_ROWS[2])
 
 
+def with_rows_of(scene: SceneGraph, other: SceneGraph) -> SceneGraph:
+    return replace(scene, objects=other.objects, relations=other.relations, attributes=other.attributes)
+
+
 def same_rows(a: SceneGraph, b: SceneGraph) -> bool:
     return (a.objects, a.relations, a.attributes) == (b.objects, b.relations, b.attributes)
+
+
+def like_rows(a: SceneGraph, b: SceneGraph) -> bool:
+    """The same things, relations and attributes, in any order and at any scores."""
+    return not (rows_lost(a, b) or rows_lost(b, a))
+
+
+def rows_lost(old: SceneGraph, new: SceneGraph) -> int:
+    """How many objects, relations and attributes of `old` are not in `new`. Boxes may differ by rounding."""
+    if same_rows(old, new):
+        return 0
+    if not (len(old.objects) and len(new.objects)):
+        return len(old.objects) + len(old.relations) + len(old.attributes)
+    both = Objects.concatenate([old.objects, new.objects])
+    same = np.abs(both.boxes[:, None] - both.boxes[None]).max(axis=2) <= _ROUNDING
+    firsts = (same & np.equal.outer(both.labels, both.labels)).argmax(axis=1).tolist()
+    return (_facts(old, firsts) - _facts(new, firsts[len(old.objects) :])).total()
+
+
+def shows_more(scene: SceneGraph, earlier: SceneGraph) -> bool:
+    """Whether it has a thing, relation or attribute that the earlier one lacks."""
+    before, after = match_things([earlier, scene])
+    return bool(_facts(scene, after) - _facts(earlier, before))
+
+
+def _facts(scene: SceneGraph, things: list[int]) -> Counter[Hashable]:
+    relations, attributes = scene.relations, scene.attributes
+    facts: Counter[Hashable] = Counter(things[: len(scene.objects)])
+    facts.update((things[s], name, things[o]) for (s, o), name, *_ in relations.rows())
+    facts.update((things[owner], name) for owner, name, *_ in attributes.rows())
+    return facts
 
 
 def human_layer(scene: SceneGraph) -> SceneGraph:
     """The human labels alone. A predicted object that carries one comes along, as a human object."""
     layer = _layer(scene, human=True)
-    return layer if layer.predicted_by is None else replace(layer, predicted_by=None)
+    alone = layer.predicted_by is None and layer.uncorrected is None
+    return layer if alone else replace(layer, predicted_by=None, uncorrected=None)
 
 
 def predicted_layer(scene: SceneGraph) -> SceneGraph:
     """The predictions alone. A human object that carries one comes along, under that prediction's source."""
     layer = _layer(scene, human=False)
     return replace(layer, corrections=None) if layer.corrections else layer
+
+
+def model_output(scene: SceneGraph) -> SceneGraph | None:
+    """The predictions before any correction. None if only corrected ones are known."""
+    if (scene.predicted_by or "").endswith(CORRECTED_MARK):
+        return None
+    layer = predicted_layer(scene)
+    if scene.uncorrected is not None:
+        return replace(with_rows_of(layer, scene.uncorrected), uncorrected=None)
+    return None if scene.corrections and scene.corrections.pins and len(layer.objects) else layer
 
 
 def _layer(scene: SceneGraph, *, human: bool) -> SceneGraph:
@@ -76,13 +125,13 @@ def stacked(layers: Sequence[SceneGraph]) -> SceneGraph:
     )
 
 
-def match_things(layers: Sequence[Objects]) -> list[list[int]]:
+def match_things(scenes: Sequence[SceneGraph]) -> list[list[int]]:
     """For each object of each layer, the first object that describes the same thing, counted through all.
 
-    Objects of different layers are the same thing when they share a label and half their area. The best
-    overlaps pair up first, and two objects of one layer are never the same thing.
+    Objects of different layers are the same thing when they share a label and half their area, unless a
+    person has told them apart. The best overlaps pair up first, and two objects of one layer never do.
     """
-    things: list[list[int]] = []
+    layers, things = [scene.objects for scene in scenes], list[list[int]]()
     for index, objects in enumerate(layers):
         start = sum(map(len, things))
         mine = list(range(start, start + len(objects)))
@@ -90,6 +139,8 @@ def match_things(layers: Sequence[Objects]) -> list[list[int]]:
             earlier = Objects.concatenate(layers[:index])
             earlier_things = [thing for layer in things for thing in layer]
             overlap = geometry.iou(objects.boxes[:, None], earlier.boxes[None])
+            for corrections in filter(None, (scene.corrections for scene in scenes)):
+                overlap[kept_apart(objects, earlier, corrections.pins)] = 0
             candidates = np.argwhere(overlap >= SAME_THING_IOU).tolist()
             taken: set[int] = set()
             for row, other in sorted(candidates, key=lambda pair: -overlap[pair[0], pair[1]]):
@@ -107,11 +158,13 @@ def merged(scene: SceneGraph) -> SceneGraph:
     if not all(len(layer.objects) for layer in layers):
         return scene
     both = stacked(layers)
-    kept, new_row = np.unique(
-        np.concatenate(match_things([layer.objects for layer in layers])), return_inverse=True
-    )
+    kept, new_row = np.unique(np.concatenate(match_things(layers)), return_inverse=True)
     joined = both.renumbered(both.objects[kept], new_row)
-    return replace(without_repeats(joined, add_counts=False), predicted_by=scene.predicted_by)
+    return replace(
+        without_repeats(joined, add_counts=False),
+        predicted_by=scene.predicted_by,
+        uncorrected=scene.uncorrected,
+    )
 
 
 def without_repeats(scene: SceneGraph, *, add_counts: bool = True) -> SceneGraph:

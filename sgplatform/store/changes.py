@@ -1,13 +1,15 @@
 """A write from start to end: find the images it touches, work out the change, and commit it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from sgplatform.scene import SceneGraph
+from sgplatform.scene.limits import check_limits
 from sgplatform.store import identity, pair_statistics, reading, schema, vocabulary
 from sgplatform.store.connection import Run
-from sgplatform.store.draft import Draft
+from sgplatform.store.draft import Draft, Outcome, WriteOptions
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import ImageRows, rows_of
 from sgplatform.store.writing import replace_rows
@@ -15,6 +17,7 @@ from sgplatform.store.writing import replace_rows
 ROWS_A_TRANSACTION = 50_000
 """Larger transactions spread the cost of the statistics, and need more of the engine's memory."""
 _NOTHING = ImageRows({}, set(), {}, {})
+_DEFAULTS = WriteOptions()
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class WriteCounts:
     added: int = 0
     changed: int = 0
     unchanged: int = 0
+
+    @classmethod
+    def of(cls, outcomes: Iterable[Outcome]) -> Self:
+        return cls(**Counter(outcome.change for outcome in outcomes))
 
     def __add__(self, other: "WriteCounts") -> "WriteCounts":
         return WriteCounts(
@@ -58,52 +65,75 @@ class Change:
 class Batch:
     """Scenes for one transaction."""
 
-    def __init__(self, scenes: list[SceneGraph]) -> None:
-        self.scenes = scenes
-        self._aliases = {alias for scene in scenes for alias in identity.aliases_to_look_up(scene)}
-        self._if_all_new: tuple[Change, WriteCounts] | None = None
+    def __init__(self, scenes: list[SceneGraph], options: WriteOptions = _DEFAULTS) -> None:
+        self.scenes, self._options = scenes, options
+        for scene in scenes:
+            check_limits(scene)
+        self._if_all_new: tuple[Change, list[Outcome]] | None = None
 
     def planned_ahead(self) -> Self:
         """Do the work for the usual case, that no image is stored yet, while the engine is busy."""
         self._if_all_new = self._plan({})
         return self
 
-    def write(self, run: Run) -> WriteCounts:
-        ids = {scene.image.digest for scene in self.scenes if scene.image.digest}
+    def write(self, run: Run) -> list[Outcome]:
+        files = [scene for scene in self.scenes if scene.image.digest]
+        ids = {scene.id for scene in files}
         ids.update(reading.ids_at(run, {path for one in self.scenes for path in one.image.paths}).values())
-        ids |= reading.ids_with_alias(run, self._aliases)
-        before = {record.id: record for record in reading.read_records(run, sorted(ids))}
-        change, counts = self._if_all_new if self._if_all_new and not before else self._plan(before)
+        names = {(one.dataset, one.image.name) for one in self.scenes if not one.image.digest}
+        if self._options.attach:
+            paths = {(one.dataset, path) for one in files for path in (one.image.name, *one.image.paths)}
+            names |= _names_of(run, identity.ids_without_pixels(run, paths))
+        before = _read(run, ids | identity.ids_fitting(run, names))
+        change, outcomes = self._if_all_new if self._if_all_new and not before else self._plan(before)
         change.commit(run)
-        return counts
+        return outcomes
 
-    def _plan(self, before: Mapping[str, ImageRecord]) -> tuple[Change, WriteCounts]:
-        draft = Draft(before.values())
-        written = [draft.apply(scene) for scene in self.scenes]
-        change = Change(before, draft.finish())
-        added = sum(image_id not in before for image_id in written)
-        unchanged = sum(image_id in before and image_id not in change.rows for image_id in written)
-        return change, WriteCounts(added, len(written) - added - unchanged, unchanged)
+    def _plan(self, before: Mapping[str, ImageRecord]) -> tuple[Change, list[Outcome]]:
+        draft = Draft(before.values(), self.scenes, self._options)
+        change = Change(before, draft.records)
+        for outcome in draft.outcomes:
+            if outcome.image in change.rows:
+                outcome.change = "changed" if outcome.image in before else "added"
+        return change, draft.outcomes
+
+
+def attach_files(run: Run, ids: list[str]) -> list[tuple[str, str]]:
+    """Give these images without pixels their stored files. Return a note wherever that is unclear."""
+    before = _read(run, identity.ids_fitting(run, _names_of(run, ids)))
+    draft = Draft(before.values(), [], _DEFAULTS)
+    Change(before, draft.records).commit(run)
+    return draft.unattached
+
+
+def _names_of(run: Run, ids: Iterable[str]) -> set[tuple[str, str]]:
+    return {(dataset, name) for _, dataset, name, _ in reading.read_names(run, ids)}
+
+
+def _read(run: Run, ids: set[str]) -> dict[str, ImageRecord]:
+    return {record.id: record for record in reading.read_records(run, sorted(ids))}
 
 
 def in_transactions(scenes: Iterable[SceneGraph]) -> Iterator[list[SceneGraph]]:
-    batch, rows = [], 0
+    """Namesakes that follow each other, as in an export, stay together for as long as the size allows."""
+    batch: list[SceneGraph] = []
+    rows = 0
     for scene in scenes:
-        batch.append(scene)
-        rows += 2 + len(scene.objects) + len(scene.relations) + len(scene.attributes)
-        if rows >= ROWS_A_TRANSACTION:
+        if rows >= ROWS_A_TRANSACTION * (2 if batch and scene.image.name == batch[-1].image.name else 1):
             yield batch
             batch, rows = [], 0
+        batch.append(scene)
+        rows += 2 + len(scene.objects) + len(scene.relations) + len(scene.attributes)
     if batch:
         yield batch
 
 
-def edit_records(run: Run, ids: list[str], edit: Callable[[ImageRecord], ImageRecord]) -> int:
-    """Return how many images changed. One that is left in no dataset goes."""
+def edit_records(run: Run, ids: list[str], edit: Callable[[ImageRecord], ImageRecord]) -> list[str]:
+    """Return the ids of those that changed. One that is left in no dataset goes."""
     before = {record.id: record for record in reading.read_records(run, ids)}
     change = Change(before, {record.id: record for record in map(edit, before.values()) if record.entries})
     change.commit(run)
-    return len(change.rows)
+    return list(change.rows)
 
 
 def edit_record(run: Run, image_id: str, edit: Callable[[ImageRecord], ImageRecord]) -> ImageRecord:

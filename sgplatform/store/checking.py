@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -12,8 +13,11 @@ from sgplatform.errors import InputError
 from sgplatform.priors.statistics import PairStatistics, Statistics
 from sgplatform.store import pair_statistics, queue, reading, schema, similarity, vocabulary, writing
 from sgplatform.store.connection import Connection, Run
-from sgplatform.store.rows import ImageRows, record_of, rows_of
+from sgplatform.store.record import ImageRecord
+from sgplatform.store.rows import ImageRows, record_of, rows_of, shown_record
 from sgplatform.store.schema import node_key
+
+_SET_BY_UPGRADE = ("alias", "held_out", *queue.PROPERTIES)
 
 
 class Difference(NamedTuple):
@@ -23,32 +27,18 @@ class Difference(NamedTuple):
     expected: Any
 
 
-def check(run: Run, connection: Connection, *, repair: bool) -> list[Difference]:
+def check(
+    run: Run, connection: Connection, *, repair: bool, earlier_format: bool = False
+) -> list[Difference]:
     """`run` must hold the write lock, so that `connection` reads the same state."""
     differences: list[Difference] = []
     names: vocabulary.Names = Counter()
     statistics: dict[str, Statistics] = defaultdict(lambda: defaultdict(PairStatistics))
     stale: list[tuple[ImageRows, ImageRows]] = []
-    ranked = queue.is_ready(run)
     ids = DiskSet(record[0] for record in connection.stream("MATCH (i:Image:Sgp) RETURN i.id", {}))
     for chunk in in_chunks(ids, reading.IMAGES_A_READ):
         for stored in reading.read_rows(run, chunk).values():
-            try:
-                record = record_of(stored)
-            except (ValueError, KeyError) as error:
-                raise InputError(
-                    f"image {stored.image['id']} was changed into no valid scene: {error}"
-                ) from error
-            expected = rows_of(record)
-            if not ranked:  # an older store, whose review queue nobody has asked for yet
-                for layer, (_, entry) in stored.entries.items():
-                    entry.update(
-                        {
-                            name: expected.entries[layer][1][name]
-                            for name in queue.PROPERTIES
-                            if layer in expected.entries
-                        }
-                    )
+            record, expected = _before_upgrade(stored) if earlier_format else _recomputed(stored)
             names.update(vocabulary.count([expected]))
             for dataset, part in pair_statistics.counted([record]).items():
                 for pair, values in part.items():
@@ -80,6 +70,32 @@ def check(run: Run, connection: Connection, *, repair: bool) -> list[Difference]
             _rebuild_prior(run, statistics)
         schema.delete_nodes(run, unused)
     return differences + prior_differences
+
+
+def is_stale(stored: ImageRows) -> bool:
+    return any(_scene_differences(stored, _recomputed(stored)[1]))
+
+
+def _recomputed(stored: ImageRows) -> tuple[ImageRecord, ImageRows]:
+    try:
+        record = record_of(stored)
+    except (ValueError, KeyError) as error:
+        raise InputError(f"image {stored.image['id']} was changed into no valid scene: {error}") from error
+    return record, rows_of(record)
+
+
+def _before_upgrade(stored: ImageRows) -> tuple[ImageRecord, ImageRows]:
+    """By the rules of the format that wrote it. What the upgrade computes again is taken as it is."""
+    record, expected = (shown_record(stored), stored) if stored.corrections else _recomputed(stored)
+    expected.image["stem"] = stored.image.get("stem")
+    for layer in expected.entries.keys() & stored.entries.keys():
+        its = stored.entries[layer][1]
+        expected.entries[layer][1].update({name: its.get(name) for name in _SET_BY_UPGRADE})
+    entries = (
+        entry if entry.split in schema.EARLIER_HELD_OUT_SPLITS else replace(entry, split=None)
+        for entry in record.entries
+    )
+    return replace(record, entries=tuple(entries)), expected
 
 
 def _differences(what: str, where: str, stored: Any, expected: Any) -> Iterator[Difference]:

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import orjson
 
 from sgplatform.scene import Attributes, Objects, Relations, SceneGraph
@@ -78,10 +77,7 @@ def as_written(shown: ImageRecord, nodes: Mapping[str, Properties]) -> ImageReco
 
 def columns_of(scene: SceneGraph) -> list[dict[str, Any]]:
     """The three tables as plain values."""
-    return [
-        {name: np.asarray(getattr(table, name), object).tolist() for name in table.COLUMNS}
-        for table in (scene.objects, scene.relations, scene.attributes)
-    ]
+    return [table.as_lists() for table in (scene.objects, scene.relations, scene.attributes)]
 
 
 def _layer_name(entry: SceneGraph) -> str:

@@ -1,46 +1,74 @@
-"""How names in annotations find files, and files find the annotations that name them."""
+"""Finds the stored images that a name or a file may mean, for `images.matching` to choose among."""
 
 import hashlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection
 from functools import lru_cache
-from pathlib import PurePath
 
-from sgplatform.images.reading import stem
-from sgplatform.scene import SceneGraph
-from sgplatform.store.record import ImageRecord
+from sgplatform.images.matching import name_key, shorter_keys
+from sgplatform.store.connection import Run
+from sgplatform.store.schema import collected
 
-
-def base_name(name: str) -> str:
-    return name.replace("\\", "/").rpartition("/")[2]
+Names = Collection[tuple[str, str]]
+"""Datasets and names."""
 
 
-def names_for(path: str) -> Iterator[str]:
-    """What annotations might call a file, the most exact name first: `a/b/1.jpg`, `b/1.jpg`, `1.jpg`."""
-    parts = PurePath(path).parts
-    yield path
-    yield from ("/".join(parts[start:]) for start in range(1, len(parts)))
+def stem_key(name: str) -> str:
+    """`File.stem`, and `Image.stem` of an image without a file."""
+    return shorter_keys(name)[0]
 
 
 @lru_cache(maxsize=1 << 15)
-def alias(dataset: str, name: str, *, from_annotations: bool) -> str:
-    """`IN_DATASET.alias`. The two kinds of name are kept apart, since many files can share one."""
-    return hashlib.sha256(f"{from_annotations}\t{dataset}\t{stem(name)}".encode()).hexdigest()[:16]
+def _alias(dataset: str, key: str, has_pixels: bool) -> str:
+    """The two kinds are kept apart, since any number of files can share a name."""
+    return hashlib.sha256(f"{has_pixels}\t{dataset}\t{key}".encode()).hexdigest()[:16]
 
 
-def named_by_annotations(record: ImageRecord, entry: SceneGraph) -> bool:
-    return entry.annotated or record.image.digest is None
+def alias_of(dataset: str, name: str, *, has_pixels: bool) -> str:
+    """`IN_DATASET.alias`."""
+    return _alias(dataset, name_key(name), has_pixels)
 
 
-def alias_of(record: ImageRecord, entry: SceneGraph) -> str:
-    return alias(entry.dataset, entry.image.name, from_annotations=named_by_annotations(record, entry))
+def ids_named(run: Run, names: Names) -> set[str]:
+    """Images whose name differs from one of these at most in spelling or suffix."""
+    return _with_alias(run, {alias_of(*name, has_pixels=kind) for name in names for kind in (True, False)})
 
 
-def aliases_to_look_up(scene: SceneGraph) -> Iterator[str]:
-    """Aliases of every stored entry that the scene could turn out to be."""
-    image = scene.image
-    yield alias(scene.dataset, image.name, from_annotations=True)
-    if image.digest is None:
-        yield alias(scene.dataset, base_name(image.name), from_annotations=False)
-    elif not scene.annotated:
-        for path in image.paths:
-            yield from (alias(scene.dataset, name, from_annotations=True) for name in names_for(path))
+def ids_without_pixels(run: Run, paths: Names) -> set[str]:
+    """Images known only from annotations, in whose name one of these paths ends."""
+    return _with_alias(run, _shorter_aliases(paths))
+
+
+def ids_ending_in(run: Run, names: Names) -> set[str]:
+    """Images with a path that ends in one of these names or, if they have no path, with such a name."""
+    wanted: dict[str, set[str]] = defaultdict(set)
+    for dataset, name in names:
+        wanted[dataset].add(name_key(name))
+    stems, ids = list({stem_key(name) for _, name in names}), set()
+    for match, known in (
+        ("(f:File) WHERE f.stem IN $stems MATCH (f)-[:HOLDS]->(i:Sgp)", "f.path"),
+        ("(i:Image) WHERE i.stem IN $stems", "m.name"),
+    ):
+        text = f"""MATCH {match} MATCH (i)-[m:IN_DATASET]->(d:Sgp) WHERE d.name IN $datasets
+            RETURN collect([i.id, d.name, {known}])"""
+        for image_id, dataset, path in (
+            collected(run(text, stems=stems, datasets=list(wanted))) if stems else ()
+        ):
+            if not wanted[dataset].isdisjoint(shorter_keys(path)):
+                ids.add(image_id)
+    return ids
+
+
+def ids_fitting(run: Run, names: Names) -> set[str]:
+    named = {alias_of(*name, has_pixels=True) for name in names}
+    return _with_alias(run, named | _shorter_aliases(names)) | ids_ending_in(run, names)
+
+
+def _shorter_aliases(names: Names) -> set[str]:
+    return {_alias(dataset, key, False) for dataset, name in names for key in shorter_keys(name)}
+
+
+def _with_alias(run: Run, aliases: set[str]) -> set[str]:
+    # Labels on the end nodes would make ArcadeDB pass over the index.
+    text = "MATCH (i)-[m:IN_DATASET]->() WHERE m.alias IN $aliases RETURN i.id, 'Sgp' IN labels(i)"
+    return {image_id for image_id, ours in run(text, aliases=list(aliases)) if ours} if aliases else set()

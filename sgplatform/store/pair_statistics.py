@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sgplatform.names import HELD_OUT_SPLITS, triple_key
+from sgplatform.names import triple_key
 from sgplatform.priors.statistics import (
     CategoryPair,
     Moments,
@@ -46,6 +46,16 @@ def counted(records: Iterable[ImageRecord]) -> dict[str, Statistics]:
     return {
         dataset: statistics_of(entries.values()) for dataset, entries in _counted_entries(records).items()
     }
+
+
+def of_records(
+    records: Iterable[ImageRecord], dataset: str, pairs: Iterable[CategoryPair] | None = None
+) -> Statistics:
+    """As `read`, but counted from the scenes."""
+    entries = (entry for record in records for entry in record.shown.chosen(dataset, None))
+    statistics = statistics_of(entry for entry in entries if not entry.held_out)
+    wanted = statistics.keys() if pairs is None else statistics.keys() & set(pairs)
+    return {pair: statistics[pair] for pair in sorted(wanted)}
 
 
 def difference(old: Iterable[ImageRecord], new: Iterable[ImageRecord]) -> Difference:
@@ -188,13 +198,12 @@ def _tally_stored(
     found = run(
         f"""MATCH (s)-[r:RELATES]->(t) WHERE r.triple {test} WITH s, r, t WHERE s.dataset = $dataset
         MATCH (s)<-[:CONTAINS]-(i:Sgp)-[m:IN_DATASET]->()
-        WHERE m.layer = left(s.id, {LAYER_ID_LENGTH}) AND NOT coalesce(m.split, '') IN $held_out
+        WHERE m.layer = left(s.id, {LAYER_ID_LENGTH}) AND NOT m.held_out
         RETURN [s.label, r.predicate, t.label], r.count, [s.x1, s.y1, s.x2, s.y2, t.x1, t.y1, t.x2, t.y2]
         {"LIMIT $most" if most else ""}""",
         most=most,
         triples=triples,
         dataset=dataset,
-        held_out=list(HELD_OUT_SPLITS),
     )
     boxes = np.array([record[2] for record in found], dtype=float).reshape(-1, 2, 4)
     return tally((record[0] for record in found), (record[1] for record in found), boxes, statistics)

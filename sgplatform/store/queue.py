@@ -1,13 +1,12 @@
 """The review queue. Each entry that waits lies in a cell of its dataset and doubt, as search keys do."""
 
+import heapq
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sgplatform.chunks import in_chunks
 from sgplatform.names import HUMAN
-from sgplatform.scene import SceneGraph
+from sgplatform.scene import SceneGraph, layers
 from sgplatform.store.connection import Run
 from sgplatform.store.schema import Properties, collected, node_key, run_rows
 from sgplatform.store.search_keys import cell_prefix
@@ -15,12 +14,11 @@ from sgplatform.store.search_keys import cell_prefix
 PROPERTIES = ("doubt", "queue")
 BANDS = 256
 _SPARE_ROWS = 100
-_IMAGES_A_TRANSACTION = 5000
 
 
 def properties(entry: SceneGraph, predictions: SceneGraph | None) -> Properties:
     """Those of the entry's `IN_DATASET` edge."""
-    if predictions is None or entry.corrections:
+    if predictions is None or (entry.corrections and entry.corrections.reviewed):
         return dict.fromkeys(PROPERTIES)
     return _waiting(entry.dataset, predictions.objects.scores.tolist(), predictions.relations.scores.tolist())
 
@@ -65,17 +63,22 @@ def first(run: Run, count: int, datasets: list[str], split: str | None) -> list[
 
 
 def is_ready(run: Run) -> bool:
-    """False for a store from before format version 2, until `build` has run."""
+    """False for a store of format 1, until its upgrade."""
     return all(record[0] for record in run("MATCH (s:Sgp {key: 'Store'}) RETURN s.queue_ready"))
 
 
-def build(ids: Iterable[str], transaction: Callable[[Callable[[Run], Any]], Any]) -> None:
-    for some in in_chunks(ids, _IMAGES_A_TRANSACTION):
-        transaction(partial(_rank, ids=some))
-    transaction(lambda run: run("MATCH (s:Sgp {key: 'Store'}) SET s.queue_ready = true"))
+def first_of_scenes(scenes: Iterable[SceneGraph], count: int) -> list[dict[str, Any]]:
+    """As `first`, for a store that has no queue yet."""
+    rows: Iterable[dict[str, Any]] = (
+        {"image": scene.id, "name": scene.image.name, "dataset": scene.dataset}
+        | {"doubt": properties(scene, predictions)["doubt"]}
+        for scene in scenes
+        if len((predictions := layers.predicted_layer(scene)).objects) or scene.predicted_by
+    )
+    return heapq.nsmallest(count, rows, key=lambda row: -row["doubt"])
 
 
-def _rank(run: Run, ids: list[str]) -> None:
+def rank(run: Run, ids: list[str]) -> None:
     found = run_rows(
         run,
         """MATCH (i:Sgp {key: row}) WHERE size([(i)-[:CORRECTED_BY]->(c) | 1]) = 0

@@ -74,7 +74,9 @@ def ids_at(run: Run, paths: Iterable[str]) -> dict[str, str]:
     return dict(collected(run_rows(run, text, [node_key("File", path) for path in paths])))
 
 
-def ids_with_alias(run: Run, aliases: Iterable[str]) -> set[str]:
-    # Labels on the end nodes would make ArcadeDB pass over the index.
-    text = "MATCH (i)-[m:IN_DATASET]->() WHERE m.alias IN $aliases RETURN i.id, 'Sgp' IN labels(i)"
-    return {image_id for image_id, ours in run(text, aliases=list(aliases)) if ours}
+def read_names(run: Run, ids: Iterable[str]) -> Iterator[tuple[str, str, str, list[str]]]:
+    """Id, dataset, that dataset's name for the image, and its paths."""
+    text = """MATCH (i:Sgp {key: row})-[m:IN_DATASET]->(d:Sgp)
+        WITH [i.id, d.name, m.name, [(i)<-[:HOLDS]-(f:Sgp) | f.path]] AS names RETURN collect(names)"""
+    for chunk in in_chunks(ids, 10 * IMAGES_A_READ):
+        yield from collected(run_rows(run, text, [node_key("Image", one) for one in chunk]))

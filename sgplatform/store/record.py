@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from sgplatform.errors import NotFoundError
-from sgplatform.names import normalise
+from sgplatform.names import HUMAN, normalise
 from sgplatform.scene import ImageInfo, SceneGraph, layers, pinning
 from sgplatform.scene.corrections import Corrections
 
@@ -86,7 +86,10 @@ class ImageRecord:
         return replace(both, image=replace(self.image, name=entry.image.name), predicted_by=predicted_by)
 
     def scenes(self, dataset: str | None, split: str | None = None) -> list[SceneGraph]:
-        return [self.shown.scene(entry) for entry in self.shown.chosen(dataset, split)]
+        scenes = [self.shown.scene(entry) for entry in self.shown.chosen(dataset, split)]
+        if self.corrections and self.predictions:
+            return [replace(scene, uncorrected=self.predictions) for scene in scenes]
+        return scenes
 
     def fullest_scene(self, dataset: str | None) -> SceneGraph:
         """One that was corrected, or else the one with the most human labels."""
@@ -99,11 +102,11 @@ class ImageRecord:
         return [one for one in self.entries if dataset in (None, one.dataset) and split in (None, one.split)]
 
     def with_entry(self, old: SceneGraph | None, new: SceneGraph | None) -> "ImageRecord":
-        """Add, exchange or drop an entry. They stay sorted, so the order of writing leaves no trace."""
+        """Add, exchange or drop an entry. The image keeps its name for as long as a dataset uses that."""
         entries = [entry for entry in self.entries if entry is not old] + ([new] if new else [])
         entries.sort(key=lambda entry: (entry.dataset, entry.image.name))
         image = self.image
-        if entries and entries[0].image.name != image.name:
+        if entries and all(entry.image.name != image.name for entry in entries):
             image = replace(image, name=entries[0].image.name)
         corrections = {
             dataset: its
@@ -111,6 +114,15 @@ class ImageRecord:
             if any(entry.dataset == dataset for entry in entries)
         }
         return ImageRecord(self.id, image, tuple(entries), self.predictions, corrections)
+
+    def with_predictions(self, predictions: SceneGraph) -> "ImageRecord":
+        """A dataset that has reviewed the image is asked to look again, if they show it something new."""
+        record = replace(self, predictions=predictions)
+        for dataset, its in self.corrections.items():
+            before, after = (layers.merged(one.fullest_scene(dataset)) for one in (self, record))
+            if layers.shows_more(after, before):
+                record = record.with_corrections(dataset, replace(its, now=replace(its.now, reviewed=False)))
+        return record
 
     def with_corrections(self, dataset: str, new: Corrected | None) -> "ImageRecord":
         others = {name: its for name, its in self.corrections.items() if name != dataset}
@@ -127,4 +139,4 @@ class ImageRecord:
 
 def has_labels(entry: SceneGraph) -> bool:
     """Whether a person has said what is in the image, even that it is empty."""
-    return entry.annotated or len(entry.objects) > 0
+    return entry.annotated or HUMAN in entry.objects.sources

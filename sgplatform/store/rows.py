@@ -10,7 +10,7 @@ from sgplatform.names import HUMAN
 from sgplatform.scene import ImageInfo, SceneBuilder, SceneGraph, layers
 from sgplatform.scene.graph import CAPTURE_FIELDS
 from sgplatform.store import correction_rows, queue, search_keys
-from sgplatform.store.identity import alias_of
+from sgplatform.store.identity import alias_of, stem_key
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.schema import Properties, node_key
 
@@ -47,7 +47,7 @@ def rows_of(written: ImageRecord) -> ImageRows:
     if record.predictions:
         scenes[_layer_id(record.id)] = record.predictions
     ids = [f"{layer}-{row}" for layer, scene in scenes.items() for row in range(len(scene.objects))]
-    things = layers.match_things([scene.objects for scene in scenes.values()])
+    things = layers.match_things(list(scenes.values()))
     filled = {
         layer: _layer_rows(layer, scene, [ids[thing] for thing in layer_things])
         for (layer, scene), layer_things in zip(scenes.items(), things, strict=True)
@@ -60,6 +60,7 @@ def rows_of(written: ImageRecord) -> ImageRows:
         "id": record.id,
         "name": image.name,
         "uri": image.uri,
+        "stem": None if image.paths else stem_key(image.name),
         "width": int(image.width),
         "height": int(image.height),
         "has_pixels": image.digest is not None,
@@ -84,7 +85,9 @@ def _entry_properties(record: ImageRecord, entry: SceneGraph, layer: str) -> Pro
         "name": entry.image.name,
         "split": entry.split,
         "annotated": entry.annotated,
-        "alias": alias_of(record, entry),
+        "split_from_file": (entry.split and entry.split_from_file) or None,
+        "held_out": entry.held_out,
+        "alias": alias_of(entry.dataset, entry.image.name, has_pixels=record.image.digest is not None),
         "objects": len(seen_once.objects),
         "relations": len(seen_once.relations),
         "attributes": len(seen_once.attributes),
@@ -97,8 +100,8 @@ def _layer_rows(layer: str, scene: SceneGraph, things: list[str]) -> LayerRows:
     objects, relations, attributes = scene.objects, scene.relations, scene.attributes
     dataset = scene.dataset if objects.sources[0] == HUMAN else None
     rows = LayerRows()
-    for row, ((x1, y1, x2, y2), label, score, source) in enumerate(objects.rows()):
-        box = {"x1": x1, "y1": y1, "x2": x2, "y2": y2}
+    for row, ((x1, y1, x2, y2), label, score, source, crowd) in enumerate(objects.rows()):
+        box = {"x1": x1, "y1": y1, "x2": x2, "y2": y2, "crowd": crowd or None}
         owner = {"source": source, "dataset": dataset, "thing": things[row]}
         rows.objects.append({"id": f"{layer}-{row}", "label": label, "score": score, **box, **owner})
     for row, ((subject, target), predicate, score, source, salience, count) in enumerate(relations.rows()):
@@ -151,6 +154,11 @@ def image_info(image: Properties, paths: set[str]) -> ImageInfo:
 
 
 def record_of(rows: ImageRows) -> ImageRecord:
+    return correction_rows.as_written(shown_record(rows), rows.corrections)
+
+
+def shown_record(rows: ImageRows) -> ImageRecord:
+    """With the layers that the graph holds, which follow any corrections."""
     image = image_info(rows.image, rows.paths)
     entries = tuple(
         _builder(rows.layers.get(layer)).build(
@@ -158,6 +166,7 @@ def record_of(rows: ImageRows) -> ImageRecord:
             dataset=dataset,
             split=entry.get("split"),
             annotated=entry["annotated"],
+            split_from_file=bool(entry.get("split_from_file")),
         )
         for layer, (dataset, entry) in sorted(
             rows.entries.items(), key=lambda item: (item[1][0], item[1][1]["name"])
@@ -167,9 +176,7 @@ def record_of(rows: ImageRows) -> ImageRecord:
     predictions = (
         _builder(predicted).build(image, predicted_by=predicted_by) if predicted or predicted_by else None
     )
-    return correction_rows.as_written(
-        ImageRecord(rows.image["id"], image, entries, predictions), rows.corrections
-    )
+    return ImageRecord(rows.image["id"], image, entries, predictions)
 
 
 def _builder(layer: LayerRows | None) -> SceneBuilder:
@@ -177,9 +184,8 @@ def _builder(layer: LayerRows | None) -> SceneBuilder:
     if layer is None:
         return builder
     for one in layer.objects:
-        builder.add_object(
-            one["label"], (one["x1"], one["y1"], one["x2"], one["y2"]), one["score"], one["source"]
-        )
+        box = one["x1"], one["y1"], one["x2"], one["y2"]
+        builder.add_object(one["label"], box, one["score"], one["source"], bool(one.get("crowd")))
     for subject, target, one in layer.relations:
         given = one.get("score", 1.0), one.get("source"), one.get("salience"), one.get("count", 1)
         builder.add_relation(subject, one["predicate"], target, *given)

@@ -7,20 +7,23 @@ writing, so the database may hold other people's nodes, whatever their labels.
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sgplatform.errors import StoreError
 from sgplatform.store import search_keys
 from sgplatform.store.connection import Connection, Run
 
-FORMAT_VERSION = 2
-"""Version 2 only adds to 1, but a program that knows only 1 would write over corrections."""
+FORMAT_VERSION = 3
+"""2 adds corrections. 3 finds names whatever their letter case, and holds out more splits."""
+EARLIER_HELD_OUT_SPLITS = ("val", "test")
 Properties = dict[str, Any]
 
 _DEFINITIONS = (
     "CREATE CONSTRAINT sgp_key IF NOT EXISTS FOR (n:Sgp) REQUIRE n.key IS UNIQUE",
     "CREATE INDEX sgp_alias IF NOT EXISTS FOR ()-[m:IN_DATASET]-() ON (m.alias)",
     "CREATE INDEX sgp_queue IF NOT EXISTS FOR ()-[m:IN_DATASET]-() ON (m.queue)",
+    "CREATE INDEX sgp_file_stem IF NOT EXISTS FOR (f:File) ON (f.stem)",
+    "CREATE INDEX sgp_image_stem IF NOT EXISTS FOR (i:Image) ON (i.stem)",
     *search_keys.INDEXES,
 )
 
@@ -30,24 +33,33 @@ def node_key(label: str, *identity: str) -> str:
     return "\t".join((label, *identity))
 
 
-def read_header(connection: Connection) -> tuple[str | None, int]:
-    """The store's own id and format version. A database that we have not written to has None and 0."""
-    for identifier, version in connection.read("MATCH (s:Sgp {key: 'Store'}) RETURN s.id, s.format_version"):
+class Header(NamedTuple):
+    id: str | None = None
+    """None for a database that we have not written to."""
+    current: bool = False
+    """Of this format, and not in the middle of an upgrade."""
+
+
+def read_header(connection: Connection) -> Header:
+    text = "MATCH (s:Sgp {key: 'Store'}) RETURN s.id, s.format_version, s.upgrading"
+    for identifier, version, upgrading in connection.read(text):
         _refuse_newer(version, connection.location)
-        return identifier, version
-    return None, 0
+        return Header(identifier, version == FORMAT_VERSION and not upgrading)
+    return Header()
 
 
-def create(connection: Connection) -> str:
-    """Set the database up or upgrade it, and return the store's id. Several commands may do so at once."""
+def create(connection: Connection) -> Header:
+    """Set the database up, or begin its upgrade. Several commands may do so at once."""
     read_header(connection)
     for definition in _DEFINITIONS:
         connection.transaction(lambda run, text=definition: run(text))  # type: ignore[misc]
+    # The version rises first, so that no earlier program writes during the upgrade.
     merge = """
-        MERGE (s:Sgp:SgpStore {key: 'Store'}) ON CREATE SET s.id = $id, s.queue_ready = true
-        SET s.format_version = CASE WHEN s.format_version > $version THEN s.format_version ELSE $version END
-        RETURN s.id"""
-    return connection.transaction(lambda run: run(merge, version=FORMAT_VERSION, id=uuid.uuid4().hex))[0][0]
+        MERGE (s:Sgp:SgpStore {key: 'Store'})
+        ON CREATE SET s.id = $id, s.queue_ready = true, s.format_version = $version
+        WITH s WHERE s.format_version < $version SET s.format_version = $version, s.upgrading = true"""
+    connection.transaction(lambda run: run(merge, version=FORMAT_VERSION, id=uuid.uuid4().hex))
+    return read_header(connection)
 
 
 def take_write_lock(run: Run, location: str) -> None:

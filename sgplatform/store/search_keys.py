@@ -170,7 +170,7 @@ def count_names(layer: "LayerRows", counts: Counter[tuple[str, str]]) -> None:
 
     for one in layer.objects:
         names.append(("Category", one["label"]))
-        if one["cell"]:
+        if one.get("cell"):
             names.append((TERM_LABEL, f"object\t{one['label']}\t\t{one['peers']}\t{block(one)}"))
     for _, _, one in layer.relations:
         names.append(("Predicate", one["predicate"]))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from sgplatform.chunks import in_chunks
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError, NotFoundError, StoreMemoryError
-from sgplatform.names import normalise, normalise_split
+from sgplatform.names import check_name, normalise, normalise_split
 from sgplatform.store import schema
 from sgplatform.store.connection import Connection, Run, connect, despite_commits, plain
 from sgplatform.store.schema import node_key
@@ -24,14 +25,20 @@ from sgplatform.store.schema import node_key
 if TYPE_CHECKING:
     from sgplatform.catalog import Catalog
     from sgplatform.priors.statistics import Statistics
-    from sgplatform.scene import SceneGraph
+    from sgplatform.scene import ImageInfo, SceneGraph
     from sgplatform.store.changes import WriteCounts
+    from sgplatform.store.draft import Outcome, WriteOptions
     from sgplatform.store.reading import StoredImage
     from sgplatform.store.record import ImageRecord
 
 T = TypeVar("T")
-Total = TypeVar("Total", int, "WriteCounts")
+Result = TypeVar("Result")
 DEFAULT_LOCATION = "sgp-store"
+_IMAGES_AN_EDIT = 2000
+
+
+class _RollBack(Exception):
+    """Ends a transaction without a commit."""
 
 
 def open_store(location: str | Path | None = None, *, create: bool = True) -> Store:
@@ -49,7 +56,7 @@ class Store:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._id, self._version = schema.read_header(connection)
+        self._header = schema.read_header(connection)
         self.engine = connection.engine
         self.location = connection.location
 
@@ -66,12 +73,11 @@ class Store:
 
     @property
     def folder(self) -> Path:
-        """Where the catalog and the trained models are."""
-        from sgplatform.locations import data_dir
-
-        folder = (
-            Path(self.location) if self.engine == "embedded" else data_dir() / (self._id or self._set_up())
-        )
+        """Where the catalog, the trained models and the uploads are."""
+        if not self._header.id and self.engine != "embedded":
+            self._set_up()
+        folder = self._folder_if_any()
+        assert folder
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -79,7 +85,8 @@ class Store:
     def catalog(self) -> Catalog:
         from sgplatform.catalog import Catalog
 
-        return Catalog(self.folder, os.environ.get("SGP_CATALOG"))
+        url = os.environ.get("SGP_CATALOG")
+        return Catalog(lambda create: self.folder if create else self._folder_if_any(), url)
 
     def write(self, scenes: Iterable[SceneGraph]) -> WriteCounts:
         """Store scenes and the statistics that follow from them, in one transaction.
@@ -87,27 +94,51 @@ class Store:
         Human labels replace the dataset's earlier ones on that image, and predictions replace the image's
         earlier predictions. A scene with neither only lists the file in the dataset.
         """
-        from sgplatform.store.changes import Batch
+        from sgplatform.store.changes import Batch, WriteCounts
 
-        return self._transaction(Batch(list(scenes)).write)
+        return WriteCounts.of(self._transaction(Batch(list(scenes)).write))
 
     def write_all(
-        self, scenes: Iterable[SceneGraph], on_written: Callable[[int], None] | None = None
+        self,
+        scenes: Iterable[SceneGraph],
+        on_written: Callable[[int], None] | None = None,
+        *,
+        options: WriteOptions | None = None,
+        on_outcome: Callable[[Outcome], None] | None = None,
     ) -> WriteCounts:
         """Store any number of scenes in several transactions. `on_written` gets the size of each."""
         from sgplatform.store.changes import Batch, WriteCounts, in_transactions
+        from sgplatform.store.draft import WriteOptions
 
-        counts = WriteCounts()
-        batches = (Batch(some).planned_ahead() for some in in_transactions(scenes))
+        counts, batch_of = WriteCounts(), partial(Batch, options=options or WriteOptions())
+        batches = (batch_of(some).planned_ahead() for some in in_transactions(scenes))
         # The next batch is read and planned while the engine works on this one.
         with ThreadPoolExecutor(1) as reader:
             coming = reader.submit(next, batches, None)
             while batch := coming.result():
                 coming = reader.submit(next, batches, None)
-                counts += self._in_parts(batch.scenes, lambda some: Batch(some).write, batch.write)
+                outcomes = self._in_parts(batch.scenes, lambda some: batch_of(some).write, batch.write)
+                counts += WriteCounts.of(outcomes)
+                if on_outcome:
+                    for outcome in outcomes:
+                        on_outcome(outcome)
                 if on_written:
                     on_written(len(batch.scenes))
         return counts
+
+    def waiting_for(self, dataset: str, paths: Iterable[str]) -> set[str]:
+        """The dataset's images without pixels that these files may be. It upgrades an older store."""
+        from sgplatform.store.identity import ids_without_pixels
+
+        self._set_up()
+        return ids_without_pixels(self._read, [(dataset, path) for path in paths])
+
+    def attach_files(self, ids: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Give images without pixels the stored files that they name. Yield a note where unclear."""
+        from sgplatform.store.changes import attach_files
+
+        for chunk in in_chunks(ids, _IMAGES_AN_EDIT):
+            yield from self._in_parts(chunk, lambda some: partial(attach_files, ids=some))
 
     def datasets(self) -> list[str]:
         return list(self.dataset_sizes())
@@ -130,7 +161,16 @@ class Store:
         """Those of the ids that are stored, without their scenes."""
         from sgplatform.store.reading import read_images
 
-        return read_images(self._read, ids)
+        return {
+            image_id: stored._replace(image=self._relocated(stored.image))
+            for image_id, stored in read_images(self._read, ids).items()
+        }
+
+    def annotated_images(self, dataset: str) -> Iterator[tuple[str, str, str | None]]:
+        """Id, name and split of each."""
+        text = """MATCH (d:Sgp {key: $key}) MATCH (d)<-[m:IN_DATASET]-(i:Sgp) WHERE m.annotated
+            RETURN i.id, m.name, m.split"""
+        return map(tuple, self._connection.stream(text, {"key": node_key("Dataset", dataset)}))
 
     def scenes(
         self, dataset: str | None = None, split: str | None = None, ids: Iterable[str] | None = None
@@ -141,7 +181,7 @@ class Store:
         selection = self._selection(dataset, split)
         ids = self.listed_ids(*selection) if ids is None else ids
         records = read_records(self._read, ids if isinstance(ids, DiskSet) else dict.fromkeys(ids))
-        return (scene for record in records for scene in record.scenes(*selection))
+        return (scene for record in records for scene in self._with_uploads(record).scenes(*selection))
 
     def scene(self, image: str | Path, dataset: str | None = None) -> SceneGraph:
         """The scene of one image. Of its datasets, a corrected one or else the best labelled is taken."""
@@ -150,13 +190,13 @@ class Store:
     def record(self, image_id: str) -> ImageRecord:
         from sgplatform.store.reading import read_record
 
-        return read_record(self._read, image_id)
+        return self._with_uploads(read_record(self._read, image_id))
 
     def change_record(self, image_id: str, change: Callable[[ImageRecord], ImageRecord]) -> ImageRecord:
         """Read, change and write one image with all that follows from it, while other writers wait."""
         from sgplatform.store.changes import edit_record
 
-        return self._transaction(lambda run: edit_record(run, image_id, change))
+        return self._with_uploads(self._transaction(lambda run: edit_record(run, image_id, change)))
 
     def ids_at(self, paths: Iterable[str]) -> dict[str, str]:
         """The id of the image that was last seen at each path, for the paths that are known."""
@@ -170,28 +210,40 @@ class Store:
 
         dataset, split = self._selection(dataset, split)
         if not queue.is_ready(self._read):
-            queue.build(self.listed_ids(), self._transaction)
+            return queue.first_of_scenes(self.scenes(dataset, split), count)
         return queue.first(self._read, count, [dataset] if dataset else self.datasets(), split)
 
     def image_id(self, image: str | Path, dataset: str | None = None) -> str:
         """The id of an image given as an id or the start of one, a name, or a file."""
-        from sgplatform.store.lookup import candidates
+        from sgplatform.store.lookup import image_id
 
         dataset, _ = self._selection(dataset, None)
-        found = candidates(self._read, str(image), dataset)
-        if not found:
-            raise NotFoundError(f"no image {image} in {f'dataset {dataset}' if dataset else 'the store'}")
-        if len(found) > 1:
-            raise InputError(
-                f"{image} names {len(found)} images; give a dataset or an id: {', '.join(found[:5])}"
-            )
-        return found[0]
+        return image_id(self._read, str(image), dataset, indexed=self._is_current())
+
+    def refuse_to_overwrite(self, output: str | Path) -> None:
+        """Raise if the file is a stored picture, by its path or by its bytes."""
+        from sgplatform.images.matching import SUFFIXES
+        from sgplatform.images.reading import file_digest
+
+        path = Path(output)
+        if path.is_file() and (
+            self.ids_at([str(path.resolve())])
+            or (path.suffix.lower() in SUFFIXES and self.images([file_digest(path)]))
+        ):
+            raise InputError(f"{output} is a stored picture; choose another name for the output")
 
     def statistics(self, dataset: str, pairs: Iterable[tuple[str, str]] | None = None) -> Statistics:
-        """Predicate counts and ABS statistics of the dataset's human labels outside `val` and `test`."""
+        """Predicate counts and ABS statistics of the dataset's human labels outside its held-out splits."""
         from sgplatform.store import pair_statistics
 
         self._selection(dataset, None)
+        if not self._is_current():
+            from sgplatform.store.reading import read_records
+            from sgplatform.store.upgrading import newly_held_out
+
+            if normalise(dataset) in newly_held_out(self._read):
+                records = read_records(self._read, self.listed_ids(dataset))
+                return pair_statistics.of_records(records, normalise(dataset), pairs)
         return pair_statistics.read(self._read, normalise(dataset), pairs)
 
     def stats(self, dataset: str | None = None) -> list[dict[str, Any]]:
@@ -206,7 +258,10 @@ class Store:
                 count(i.predicted_by) AS with_predictions""",
             {"dataset": dataset},
         )
-        return sorted(rows, key=lambda row: (row["dataset"], row["split"] or ""))
+        # Neo4j 2026 answers an empty store with one row of nulls.
+        return sorted(
+            (row for row in rows if row["dataset"]), key=lambda row: (row["dataset"], row["split"] or "")
+        )
 
     def cypher(
         self,
@@ -236,7 +291,7 @@ class Store:
     ) -> int:
         """Remove images, a dataset or a split of one, and return how many images that changed.
 
-        An image stays for as long as another dataset lists it. Files are never touched.
+        An image stays for as long as another dataset lists it. Of files, only the store's own uploads go.
         """
         if images is None and dataset is None:
             raise InputError("name the images or the dataset to remove")
@@ -250,46 +305,103 @@ class Store:
                 record = record.with_entry(entry, None)
             return record
 
-        return self._edit(images, *selection, without)
+        from sgplatform.store import uploads
+
+        removed, folder = 0, self._folder_if_any()
+        for changed in self._edit(images, *selection, without):
+            removed += len(changed)
+            if folder and (folder / uploads.FOLDER).is_dir():
+                for image_id in {*changed} - {*self.images(changed)}:
+                    uploads.delete(image_id, folder)
+        return removed
 
     def set_split(
         self, split: str | None, images: Iterable[str | Path] | None = None, *, dataset: str
     ) -> int:
         """Move images, or a whole dataset, to a split. Return how many that changed."""
-        name, _ = self._selection(dataset, None)
+        name, split = self._selection(dataset, split)
+        check_name(split or "")
+        elsewhere: set[str] = set()
 
         def moved(record: ImageRecord) -> ImageRecord:
             for entry in record.chosen(name, None):
-                record = record.with_entry(entry, replace(entry, split=split))
+                elsewhere.update([record.id] if entry.split != split else [])
+                record = record.with_entry(entry, replace(entry, split=split, split_from_file=False))
             return record
 
-        return self._edit(images, name, None, moved)
+        count = 0
+        for _ in self._edit(images, name, None, moved):
+            count += len(elsewhere)
+            elsewhere.clear()
+        return count
 
     def check(self, *, repair: bool = False) -> list[dict[str, Any]]:
         """Compute all statistics, counts and keys again from the scenes, and list where the graph differs.
 
-        Writers wait meanwhile, so that the comparison is of one state.
+        Writers wait meanwhile, so that the comparison is of one state. Only `repair` commits.
         """
-        from sgplatform.store.checking import check
+        from sgplatform.store.checking import Difference, check
 
-        differences = self._transaction(lambda run: check(run, self._connection, repair=repair))
+        differences: list[Difference] = []
+
+        def compare(run: Run) -> None:
+            differences[:] = check(
+                run, self._connection, repair=repair, earlier_format=not self._is_current()
+            )
+            if not repair:
+                raise _RollBack  # taking the lock was a write
+
+        if repair:
+            self._set_up()
+        with suppress(_RollBack):
+            self._in_turn(compare)
         return [found._asdict() for found in differences]
 
     def _read(self, text: str, /, **parameters: Any) -> list[Any]:
         return self._connection.read(text, **parameters)
 
-    def _set_up(self) -> str:
-        if not self._id or self._version < schema.FORMAT_VERSION:
-            self._id, self._version = schema.create(self._connection), schema.FORMAT_VERSION
-        return self._id
+    def _is_current(self) -> bool:
+        if not self._header.current:  # another command may have upgraded it since
+            self._header = schema.read_header(self._connection)
+        return self._header.current
+
+    def _set_up(self) -> None:
+        if not self._is_current():
+            self._header = schema.create(self._connection)
+        if not self._header.current:
+            from sgplatform.store.upgrading import upgrade
+
+            upgrade(self._connection, self._in_turn)
+            self._header = schema.read_header(self._connection)
 
     def _transaction(self, work: Callable[[Run], T]) -> T:
-        def in_turn(run: Run) -> T:
+        self._set_up()
+        return self._in_turn(work)
+
+    def _in_turn(self, work: Callable[[Run], T]) -> T:
+        def locked(run: Run) -> T:
             schema.take_write_lock(run, self.location)
             return work(run)
 
-        self._set_up()
-        return self._connection.transaction(in_turn)
+        return self._connection.transaction(locked)
+
+    def _folder_if_any(self) -> Path | None:
+        """A Neo4j database has none before its first write."""
+        from sgplatform.locations import data_dir
+
+        if self.engine == "embedded":
+            return Path(self.location)
+        self._is_current()
+        return data_dir() / self._header.id if self._header.id else None
+
+    def _relocated(self, image: ImageInfo) -> ImageInfo:
+        from sgplatform.store import uploads
+
+        return uploads.relocated(image, self._folder_if_any) if image.paths else image
+
+    def _with_uploads(self, record: ImageRecord) -> ImageRecord:
+        image = self._relocated(record.image)
+        return record if image is record.image else replace(record, image=image)
 
     def _selection(self, dataset: str | None, split: str | None) -> tuple[str | None, str | None]:
         """Dataset and split as they are stored. A misspelt dataset is an error, not an empty result."""
@@ -305,7 +417,8 @@ class Store:
         dataset: str | None,
         split: str | None,
         change: Callable[[ImageRecord], ImageRecord],
-    ) -> int:
+    ) -> Iterator[list[str]]:
+        """Yield the ids of the images that each step has changed."""
         from sgplatform.store.changes import edit_records
 
         ids = (
@@ -313,17 +426,15 @@ class Store:
             if images is None
             else [self.image_id(one, dataset) for one in images]
         )
-        return sum(
-            self._in_parts(chunk, lambda some: partial(edit_records, ids=some, edit=change))
-            for chunk in in_chunks(ids, 2000)
-        )
+        for chunk in in_chunks(ids, _IMAGES_AN_EDIT):
+            yield self._in_parts(chunk, lambda some: partial(edit_records, ids=some, edit=change))
 
     def _in_parts(
         self,
         items: list[T],
-        work_for: Callable[[list[T]], Callable[[Run], Total]],
-        ready: Callable[[Run], Total] | None = None,
-    ) -> Total:
+        work_for: Callable[[list[T]], Callable[[Run], list[Result]]],
+        ready: Callable[[Run], list[Result]] | None = None,
+    ) -> list[Result]:
         """One transaction for all items, or else for each half, until the database's memory suffices."""
         try:
             return self._transaction(ready or work_for(items))

@@ -6,6 +6,7 @@ from typing import Any
 
 from sgplatform.store import correction_rows, schema
 from sgplatform.store.connection import Run
+from sgplatform.store.identity import stem_key
 from sgplatform.store.key_updates import update_keys
 from sgplatform.store.rows import LAYER_ID_LENGTH, ImageRows, LayerRows
 from sgplatform.store.schema import Properties, node_key, property_map, run_rows
@@ -34,9 +35,10 @@ def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> No
     schema.update_nodes(run, [new.image for old, new in kept if old.image and old.image != new.image])
     run_rows(
         run,
-        "MATCH (i:Sgp {key: row[0]}) CREATE (:File:Sgp {key: row[1], path: row[2]})-[:HOLDS]->(i)",
+        """MATCH (i:Sgp {key: row[0]})
+        CREATE (:File:Sgp {key: row[1], path: row[2], stem: row[3]})-[:HOLDS]->(i)""",
         [
-            [new.image["key"], node_key("File", path), path]
+            [new.image["key"], node_key("File", path), path, stem_key(path)]
             for old, new in kept
             for path in new.paths - old.paths
         ],
