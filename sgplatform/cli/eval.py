@@ -14,6 +14,13 @@ if TYPE_CHECKING:
 
 _POSITIVE: click.ParamType = click.IntRange(1)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_BOXES_FROM = {
+    "labels": "",
+    "file": " (from the file)",
+    "store": " (stored by an earlier ingest or import, without corrections)",
+    "detected now": " (detected now)",
+    "classified now": " (classified now)",
+}
 
 
 def _limits(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[int]:
@@ -115,12 +122,15 @@ def _score_detector(output_format: str, options: dict[str, Any]) -> None:
 def _describe(result: "Evaluation") -> None:
     protocol, recall = result.protocol, result.recall
     task = f"{protocol.task} at k={protocol.k}" if protocol.pooled else protocol.task
+    boxes = f"{result.boxes or 'none'}{_BOXES_FROM[result.boxes_from]}"
     say(
-        f"{result.model} on {result.dataset} {result.split}, {task}, boxes: {result.boxes or 'none'}. "
+        f"{result.model} on {result.dataset} {result.split}, {task}, boxes: {boxes}. "
         f"{recall.rows:,} relations ({recall.zero_shot_rows:,} zero-shot) in {recall.images:,} images."
     )
     if result.unanswered:
         say(f"{result.unanswered:,} images have no predictions, and count as misses.")
+    if result.partly_labelled:
+        say(f"{result.partly_labelled:,} images were only corrected, so their labels favour that model.")
     if result.trained_on:
         say(f"The model was trained on {result.trained_on:,} of these images.")
     if result.baseline is None:

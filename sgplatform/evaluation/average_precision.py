@@ -18,6 +18,7 @@ def mean_average_precision(truths: Sequence[SceneGraph], found: Sequence[SceneGr
 
     `mAP` is over IoU 0.5 to 0.95; `AP50` and `recall` are at 0.5. The federated figures score a class only on
     the images where it is annotated (as in LVIS), since scene graph datasets box only related objects.
+    A crowd box need not be found, and detections inside it do not count.
     """
     if len(truths) != len(found):
         raise InputError(f"there are {len(truths)} true scenes and {len(found)} with detections")
@@ -28,7 +29,7 @@ def mean_average_precision(truths: Sequence[SceneGraph], found: Sequence[SceneGr
 
 
 def _figures(true: Sequence[Objects], said: Sequence[Objects]) -> dict[str, float]:
-    classes = sorted({label for objects in true for label in objects.labels})
+    classes = sorted({label for objects in true for label in objects[~objects.crowd].labels})
     if not classes:
         return dict.fromkeys(("mAP", "AP50", "recall"), 0.0)
     numbers = {label: number for number, label in enumerate(classes, start=1)}
@@ -50,12 +51,14 @@ def _coco(images: Sequence[Objects], numbers: dict[str, int]) -> Any:
             "bbox": box,
             "area": box[2] * box[3],
             "score": score,
+            "iscrowd": int(crowd),
         }
         for image, objects in enumerate(images)
-        for label, box, score in zip(
+        for label, box, score, crowd in zip(
             objects.labels,
             np.hstack([objects.boxes[:, :2], geometry.sizes(objects.boxes)]).tolist(),
             objects.scores.tolist(),
+            objects.crowd.tolist(),
             strict=True,
         )
         if label in numbers
@@ -64,7 +67,7 @@ def _coco(images: Sequence[Objects], numbers: dict[str, int]) -> Any:
         {
             "images": [{"id": image} for image in range(len(images))],
             "categories": [{"id": number, "name": label} for label, number in numbers.items()],
-            "annotations": [row | {"id": number, "iscrowd": 0} for number, row in enumerate(rows, start=1)],
+            "annotations": [row | {"id": number} for number, row in enumerate(rows, start=1)],
         },
         print_function=_quiet,
     )

@@ -1,18 +1,19 @@
 """Predictions and boxes from files, put beside the truth scenes that they answer."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from sgplatform.errors import InputError
 from sgplatform.formats import read_scenes
-from sgplatform.images.reading import stem
-from sgplatform.names import normalise
+from sgplatform.images import matching
 from sgplatform.scene import SceneGraph, frames
-from sgplatform.scene.layers import predicted_layer, without_rows
+from sgplatform.scene.layers import model_output, without_rows
 
 _FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco"}
+_SAME_BYTES = matching.Fit(sys.maxsize, True, True, True)
 
 
 def read_predictions(
@@ -33,13 +34,22 @@ def read_predictions(
         scenes = list(read_scenes(format, path))
     else:
         raise InputError(f"{path}: expected a .jsonl, .json (COCO) or .mat file")
-    layers = list(map(predicted_layer, scenes))
+    layers = [layer for layer in map(model_output, scenes) if layer]
+    if len(layers) < len(scenes):
+        raise InputError(
+            f"{path}: people have corrected the predictions of {len(scenes) - len(layers):,} images; "
+            "a jsonl export also holds the model's own"
+        )
     if any(len(scene.objects) for scene in scenes) and not any(len(layer.objects) for layer in layers):
         raise InputError(f"{path} holds only human labels; predictions have a score or a source")
     found = _by_truth(layers, truths, path)
     if scenes and not found:
-        theirs, ours = scenes[0].image.name, truths[0].image.name
-        raise InputError(f"{path} has none of the images to score: it has {theirs}, and the split has {ours}")
+        theirs, ours = scenes[0].image, truths[0].image
+        other_bytes = ", with other bytes" * bool(theirs.digest and ours.digest)
+        raise InputError(
+            f"{path} has none of the images to score: it has {theirs.name}, "
+            f"and the split has {ours.name}{other_bytes}"
+        )
     return [
         _in_frame(found[row], truth, path)
         if row in found
@@ -51,39 +61,35 @@ def read_predictions(
 def _by_truth(
     scenes: Iterable[SceneGraph], truths: Sequence[SceneGraph], path: Path
 ) -> dict[int, SceneGraph]:
-    """The closest kind of match counts: the file's hash, then the name, the name without suffix, the stem."""
-    rows: dict[tuple[int, str], list[int]] = defaultdict(list)
+    """Bytes decide where both sides know them, and else the name that fits best."""
+    by_id: dict[str, list[int]] = defaultdict(list)
+    by_name: matching.NameIndex[int] = matching.NameIndex()
     for row, truth in enumerate(truths):
-        for key in _keys(truth):
-            rows[key].append(row)
-    claims: dict[int, list[tuple[int, SceneGraph]]] = defaultdict(list)
+        by_id[truth.id].append(row)
+        by_name.add(row, truth.image.name, truth.image.paths)
+    claims: dict[int, list[tuple[matching.Fit, SceneGraph]]] = defaultdict(list)
     for scene in scenes:
-        if known := [key for key in _keys(scene) if key in rows]:
-            key = known[0]
-            if len(rows[key]) > 1:
-                raise InputError(f"{path}: {scene.image.name} could be any of {len(rows[key])} images")
-            claims[rows[key][0]].append((key[0], scene))
+        name, digest = scene.image.name, scene.image.digest
+        fits = dict.fromkeys(by_id.get(digest or "", ()), _SAME_BYTES) or {
+            row: fit
+            for row in by_name.candidates(name)
+            if not (digest and truths[row].image.digest)
+            and (fit := matching.fit_picture(name, truths[row].image.name, truths[row].image.paths))
+        }
+        rows = matching.best((fit, row) for row, fit in fits.items())
+        if len(ids := {truths[row].id for row in rows}) > 1:
+            raise InputError(f"{path}: {name} could be any of {len(ids)} images")
+        for row in rows:
+            claims[row].append((fits[row], scene))
     found = {}
     for row, rivals in claims.items():
-        closest = min(kind for kind, _ in rivals)
-        found[row], *others = (scene for kind, scene in rivals if kind == closest)
+        found[row], *others = matching.best(rivals)
         # An export lists an image once for each of its datasets.
         if any(
             (other.objects, other.relations) != (found[row].objects, found[row].relations) for other in others
         ):
             raise InputError(f"{path} has several different predictions for {truths[row].image.name}")
     return found
-
-
-def bare_name(name: str) -> str:
-    """Without what differs between copies of an image: its suffix, letter case and kind of slash."""
-    return stem(str(PurePosixPath(normalise(name).replace("\\", "/"))))
-
-
-def _keys(scene: SceneGraph) -> list[tuple[int, str]]:
-    bare = bare_name(scene.image.name)
-    keys = scene.image.digest, scene.image.name, bare, bare.rpartition("/")[2]
-    return [(kind, key) for kind, key in enumerate(keys) if key]
 
 
 def _in_frame(scene: SceneGraph, truth: SceneGraph, path: Path) -> SceneGraph:

@@ -16,6 +16,7 @@ from sgplatform.scene import geometry
 from sgplatform.scene.geometry import Floats, Ints
 
 MIN_IOU = 0.5
+_LAST_PIXEL = np.array([0, 0, 1, 1])
 MISSED = np.iinfo(np.int64).max
 
 
@@ -36,6 +37,9 @@ def first_hits(
 
     With `one_to_one` (VRD), predictions take, best first, the free row that they overlap most. Without
     (Motifs), a prediction credits every row that it matches. `phrase` compares the enclosing boxes.
+
+    Both protocols add 1 to widths and heights. VRD's boxes gain that pixel as they are read; Motifs takes
+    Visual Genome's x + w for the last pixel inside, so it is added here.
     """
     codes: dict[str, int] = defaultdict(count().__next__)
     truth, guess = _flatten(truths, codes), _flatten(rankings, codes)
@@ -44,6 +48,8 @@ def first_hits(
     wanted, found = truth.boxes[truth.ends[rows]], guess.boxes[guess.ends[guesses]]
     if phrase:
         wanted, found = (geometry.enclosing(ends[:, :1], ends[:, 1:]) for ends in (wanted, found))
+    if not one_to_one:
+        wanted, found = wanted + _LAST_PIXEL, found + _LAST_PIXEL
     overlap = geometry.iou(wanted, found).min(axis=1)
     close = overlap >= MIN_IOU
     rows, guesses, overlap = rows[close], guesses[close], overlap[close]

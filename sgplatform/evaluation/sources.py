@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.evaluation.files import bare_name
+from sgplatform.images import matching
 from sgplatform.models.folder import Seen, Trained, read_card
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.priors.model import PriorModel
@@ -110,9 +110,11 @@ def count_seen(version: str, seen: Mapping[str, Seen], truths: Sequence[SceneGra
     leaks: dict[str, set[int]] = {}
     for component, learned in seen.items():
         images = learned.labels | learned.pixels
-        names = set(map(bare_name, images.values()))
+        names: matching.NameIndex[str] = matching.NameIndex()
+        for name in images.values():
+            names.add(name, name)
         for row, truth in enumerate(truths):
-            if truth.id in images or bare_name(truth.image.name) in names:
+            if truth.id in images or any(names.candidates(truth.image.name)):
                 leaks.setdefault(component, set()).add(row)
     rows = set().union(*leaks.values())
     if rows and not allow:

@@ -1,9 +1,9 @@
 """Scores a model, a file or the stored predictions against a stored split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from sgplatform.errors import InputError
 from sgplatform.evaluation import sources
@@ -18,7 +18,7 @@ from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import Statistics, statistics_of
 from sgplatform.progress import tracked
 from sgplatform.scene import SceneGraph
-from sgplatform.scene.layers import human_layer, predicted_layer
+from sgplatform.scene.layers import human_layer, model_output, without_rows
 
 if TYPE_CHECKING:
     from sgplatform.ingest.profile import ProfileLike
@@ -35,6 +35,7 @@ class Evaluation:
     """What was scored: a model's version, or the source of the predictions."""
     boxes: str
     """The source of the objects."""
+    boxes_from: Literal["labels", "file", "store", "detected now", "classified now"]
     recall: Recall
     baseline: Recall | None
     """Of the counts alone, on the same objects. None without training statistics."""
@@ -42,6 +43,8 @@ class Evaluation:
     """Images that the predictions or boxes lack. They count as misses."""
     trained_on: int
     """Images that the model learned from; above 0 only with `allow_seen`."""
+    partly_labelled: int
+    """Images whose only true relations are those that people accepted or added while correcting."""
 
     def as_dict(self, *, per_predicate: bool = False) -> dict[str, Any]:
         """The figures in percent, and what they were measured on."""
@@ -53,7 +56,10 @@ class Evaluation:
             **recall.figures,
             "baseline": self.baseline and self.baseline.figures,
             **{name: getattr(recall, name) for name in ("hits", "images", "rows", "zero_shot_rows")},
-            **{name: getattr(self, name) for name in ("boxes", "unanswered", "trained_on")},
+            **{
+                name: getattr(self, name)
+                for name in ("boxes", "boxes_from", "unanswered", "trained_on", "partly_labelled")
+            },
             **({"per_predicate": recall.per_predicate} if per_predicate else {}),
         }
 
@@ -112,6 +118,7 @@ def evaluate(
     with store.catalog.run("eval", {"dataset": dataset, "split": split, **vars(protocol), **settings}) as run:
         truths, answers, statistics = _read_split(store, dataset, split, predictions or boxes, vocabulary)
         unanswered = sum(not scene.predicted_by for scene in answers)
+        boxes_from: Any = "file" if predictions or boxes else "store"
         if runs_model:
             if profile and model is None:
                 from sgplatform.ingest.profile import load_profile
@@ -136,8 +143,9 @@ def evaluate(
             trained_on = sources.count_seen(together, seen, truths, allow=allow_seen)
             if namer:
                 answers = list(map(namer.classify, tracked(truths, "Classifying", "images", show=progress)))
+                boxes_from = "classified now"
             elif finder:
-                answers = finder(truths, progress=progress)
+                answers, boxes_from = finder(truths, progress=progress), "detected now"
             statistics = statistics or getattr(scorer, "statistics", {})
             recall = score_model(scorer, truths, protocol, statistics, answers, progress=progress)
         else:
@@ -156,10 +164,12 @@ def evaluate(
             protocol=protocol,
             model=version,
             boxes="+".join(_finders(objects)),
+            boxes_from="labels" if objects is truths else boxes_from,
             recall=recall,
             baseline=_baseline(truths, objects, protocol, statistics),
             unanswered=unanswered if boxes or not runs_model else 0,
             trained_on=trained_on,
+            partly_labelled=sum(truth.partly_labelled for truth in truths),
         )
         run.model = version
         run.results.update(result.as_dict(per_predicate=True))
@@ -182,7 +192,8 @@ def _read_split(
     if file:
         answers = read_predictions(file, truths, vocabulary)
     else:
-        answers = sources.in_words_of(truths, list(map(predicted_layer, scenes)))
+        made = [model_output(scene) or replace(without_rows(scene), predicted_by=None) for scene in scenes]
+        answers = sources.in_words_of(truths, made)
     return (
         [truths[row] for row in wanted],
         [answers[row] for row in wanted],
@@ -191,7 +202,7 @@ def _read_split(
 
 
 def _statistics_without(store: "Store", truths: Sequence[SceneGraph]) -> Statistics:
-    """The stored statistics count every split but val and test, and no baseline may know its answers."""
+    """The stored statistics count every split that is not held out, and no baseline may know its answers."""
     statistics = store.statistics(truths[0].dataset)
     for labels, own in statistics_of(scene for scene in truths if not scene.held_out).items():
         if labels in statistics:

@@ -23,7 +23,8 @@ from sgplatform.models.settings import settings_from
 from sgplatform.progress import tracked
 from sgplatform.scene import Relations, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Mask
-from sgplatform.scene.layers import SAME_THING_IOU, human_layer, predicted_layer
+from sgplatform.scene.layers import human_layer, model_output
+from sgplatform.scene.pin_matching import SAME_THING_IOU
 from sgplatform.training.job import Job
 
 LEAST_OF_EACH_OUTCOME = 20
@@ -71,10 +72,10 @@ def with_detections(
     """Each scene's human labels, with the stored predictions or else the boxes of the profile's detector."""
     detector = None
     for scene in scenes:
-        truth, found = human_layer(scene), predicted_layer(scene)
+        truth, found = human_layer(scene), model_output(scene)
         if not len(truth.relations) or truth.partly_labelled:
             continue
-        if len(found.objects) or scene.predicted_by:
+        if found and (len(found.objects) or scene.predicted_by):
             yield truth, found
         elif scene.image.uri:
             from sgplatform.ingest.pipeline import detector_of

@@ -8,7 +8,7 @@ import numpy as np
 
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
-from sgplatform.names import HELD_OUT_SPLITS, HUMAN, normalise, normalise_split
+from sgplatform.names import HUMAN, is_held_out, normalise, normalise_split
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.layers import merged
 from sgplatform.spool import Spool
@@ -44,12 +44,13 @@ def choose_scenes(
             if scene.corrections or scene.objects.is_human.any() or scene.relations.is_human.any()
         )
 
-    held_out = [] if split else [store.listed_ids(dataset, name) for name in HELD_OUT_SPLITS]
+    splits = [] if split else [row["split"] for row in store.stats(dataset)]
+    held_out = [store.listed_ids(dataset, name) for name in splits if is_held_out(name)]
     chosen = read(
         each for each in store.listed_ids(dataset, split) if not any(each in some for some in held_out)
     )
     if not chosen:
-        part = f"in the split {split}" if split else "outside its val and test splits"
+        part = f"in the split {split}" if split else "outside its held-out splits"
         labels = f"labels by people or by {source}" if source else "human labels"
         passing = " that passes the filter" if where else ""
         raise InputError(f"dataset {dataset} has no scene with {labels} {part}{passing}")

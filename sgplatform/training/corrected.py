@@ -19,7 +19,7 @@ from sgplatform.priors.arrays import rows_of
 from sgplatform.scene import Objects, Relations, SceneGraph, geometry, layers
 from sgplatform.scene.corrections import objects_of
 from sgplatform.scene.geometry import Floats, Ints
-from sgplatform.scene.pinning import match_pins
+from sgplatform.scene.pin_matching import match_pins
 
 CONFIRMED_WEIGHT = 0.15
 """Of a pair whose likeliest predicate was accepted. People accept more readily than they reject, and at full

@@ -21,7 +21,7 @@ from sgplatform.models.settings import settings_from
 from sgplatform.priors.arrays import rows_of
 from sgplatform.progress import tracked
 from sgplatform.scene import ImageInfo, Objects, SceneGraph, geometry
-from sgplatform.scene.layers import SAME_THING_IOU
+from sgplatform.scene.pin_matching import SAME_THING_IOU
 from sgplatform.training.dense_loss import Truth, view_loss
 from sgplatform.training.dense_views import FLIP, MIRROR, TRANSPOSE, View, ViewMaps, fit_reduction, views_of
 from sgplatform.training.job import Job, with_pixels
@@ -84,9 +84,13 @@ class Learner:
     def examples(self, scenes: Sequence[SceneGraph], sides: Sequence[int]) -> list[Example]:
         examples = []
         for scene in with_pixels(scenes):
-            labelled = self.settings.labelled * (_LABELLED_IF_CORRECTED if scene.partly_labelled else 1)
+            # A crowd box is no object, and says that there are objects without a box.
+            singles, incomplete = scene.objects[~scene.objects.crowd], scene.objects.crowd.any()
+            labelled = self.settings.labelled * (
+                _LABELLED_IF_CORRECTED if scene.partly_labelled or incomplete else 1
+            )
             for view in views_of(scene.image, self.settings, sides):
-                true, rejected = (self._seen(view, its) for its in (scene.objects, scene.rejected_objects))
+                true, rejected = (self._seen(view, its) for its in (singles, scene.rejected_objects))
                 examples.append((view, Truth(*true, labelled, *rejected)))
         return examples
 

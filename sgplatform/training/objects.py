@@ -21,7 +21,11 @@ Example = tuple[Tensor, Tensor]
 
 def run(job: Job) -> Trained:
     training, validation = (
-        [scene for scene in with_pixels(scenes) if len(scene.objects)]
+        [
+            scene.keep_objects(~scene.objects.crowd)
+            for scene in with_pixels(scenes)
+            if not scene.objects.crowd.all()
+        ]
         for scenes in (job.training, job.validation)
     )
     if not training:

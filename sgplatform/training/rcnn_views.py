@@ -42,7 +42,8 @@ class View:
         boxes, shown = self._placed(objects, mirrored)
         rejected, rejected_shown = self._placed(refused, mirrored)
         classes, rejected_classes = (rows_of(its.labels, labels) for its in (objects, refused))
-        kept, sure = shown >= _LEAST_SHOWN, (rejected_shown >= _LEAST_SHOWN) & (rejected_classes >= 0)
+        kept = (shown >= _LEAST_SHOWN) & ~objects.crowd  # the others are regions to ignore
+        sure = (rejected_shown >= _LEAST_SHOWN) & (rejected_classes >= 0)
         columns: list[NDArray] = [boxes[kept], classes[kept], boxes[~kept & (shown > 0)]]
         columns += [rejected[sure], rejected_classes[sure]]
         boxed = torch.from_numpy(np.isin(labels, objects.labels))
