@@ -3,12 +3,12 @@
 import json
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import anyio
 
 from sgplatform import children
 from sgplatform.errors import InputError, ModelError, SgpError
+from sgplatform.images.paths import ImagePath
 
 
 class Ingester:
@@ -19,7 +19,7 @@ class Ingester:
         self._process: children.Child | None = None
         self.turn = anyio.CapacityLimiter(1)
 
-    def ingest(self, path: Path, dataset: str) -> None:
+    def ingest(self, path: ImagePath, dataset: str) -> None:
         """The caller must have the `turn`."""
         if not self._process or self._process.poll() is not None:
             self.close()
@@ -56,7 +56,7 @@ def work(location: str, profile: str, device: str) -> None:
                 if pipeline is None or models != loaded_with:
                     pipeline = Pipeline(profile or None, device=device or None, store=store)
                     loaded_with = models
-                report = ingest_images(store, [Path(path)], dataset=dataset, profile=pipeline)
+                report = ingest_images(store, [path], dataset=dataset, profile=pipeline)
                 problem = "; ".join(f"{failure.path}: {failure.cause}" for failure in report.failures)
             except SgpError as error:
                 problem = str(error)

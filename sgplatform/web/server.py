@@ -20,6 +20,7 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8765,
     token: str | None = None,
+    no_token: bool = False,
     allowed_hosts: Collection[str] = (),
     profile: str | None = None,
     device: str | None = None,
@@ -27,14 +28,17 @@ def serve(
 ) -> None:
     """Serve the browser until Ctrl-C. `on_ready` gets the address to open; port 0 picks a free one.
 
-    Where others can reach the server, by `host` or through one of the `allowed_hosts`, it asks for a token.
+    It asks for `token`, or a random one. `no_token` lets in every account of this machine, and no other.
     """
     if token and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
         raise InputError("a token is 16 or more letters, digits and signs of - _ . ~")
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        if allowed_hosts or not is_loopback(address):
-            token = token or secrets.token_urlsafe(24)
+        if no_token and (token or allowed_hosts or not is_loopback(address)):
+            raise InputError(
+                "only a server on loopback, with no token or other host given, can do without one"
+            )
+        token = None if no_token else token or secrets.token_urlsafe(24)
         name = socket.gethostname() if address in ("0.0.0.0", "::") else host if token else address
         app = create_app(
             store, token=token, allowed_hosts=[name, *allowed_hosts], profile=profile, device=device

@@ -2,6 +2,7 @@
 
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Annotated
 
@@ -9,9 +10,11 @@ import anyio
 from fastapi import APIRouter, Query, Request
 
 from sgplatform.errors import InputError
-from sgplatform.images.reading import ImageSettings, probe
-from sgplatform.names import normalise
+from sgplatform.images.reading import ImageSettings, file_of, probe
+from sgplatform.names import check_name, normalise
+from sgplatform.scene import ImageInfo, SceneGraph
 from sgplatform.store import Store
+from sgplatform.store.uploads import FOLDER
 from sgplatform.web.ingester import Ingester
 from sgplatform.web.routes.search import Listed
 from sgplatform.web.routes.shared import OpenStore
@@ -29,8 +32,12 @@ async def upload(
     name: Annotated[str, Query(description="The file's name.")] = "upload.jpg",
     dataset: str = "uploads",
 ) -> Listed:
-    """Keep and ingest the image in the body: at most 64 MB and 80 megapixels. The first loads the models."""
-    dataset, folder = normalise(dataset), store.folder / "uploads"
+    """Keep and ingest the image in the body: at most 64 MB and 80 megapixels. The first loads the models.
+
+    A picture that is stored already only joins the dataset, and keeps its predictions.
+    """
+    dataset, folder = normalise(dataset), store.folder / FOLDER
+    check_name(dataset)
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
         staged = Path(staging, _file_name(name))
@@ -53,11 +60,16 @@ def _ingest(store: Store, ingester: Ingester, staged: Path, dataset: str) -> str
     kept = staged
     try:
         image = str(probe(staged, settings=_LIMITS).digest)
-        kept = staged.parents[1] / image / staged.name
-        if not kept.exists():
+        record = store.record(image) if store.images([image]) else None
+        if not (record and _has_file(record.image)):
+            kept = staged.parents[1] / image / staged.name
             kept.parent.mkdir(exist_ok=True)
-            staged.rename(kept)
-        ingester.ingest(kept, dataset)
+            staged.replace(kept)
+        if record and record.predictions:  # they may be another profile's, such as an aerial scene's
+            paths = record.image.paths if kept == staged else (str(kept.resolve()),)
+            store.write([SceneGraph(replace(record.image, name=staged.name, paths=paths), dataset=dataset)])
+        else:
+            ingester.ingest(file_of(record.image) if record and kept == staged else kept, dataset)
     except InputError as error:
         message = str(error).replace(str(kept), kept.name)
         raise InputError(message.partition("; raise max_megapixels")[0]) from error  # no profile lifts ours
@@ -67,6 +79,13 @@ def _ingest(store: Store, ingester: Ingester, staged: Path, dataset: str) -> str
             with suppress(OSError):
                 kept.parent.rmdir()
     return image
+
+
+def _has_file(image: ImageInfo) -> bool:
+    try:
+        return bool(file_of(image))
+    except InputError:
+        return False
 
 
 def _is_known(store: Store, image: str, path: Path) -> bool:
