@@ -240,7 +240,7 @@ def test_a_store_of_format_1_is_upgraded_by_its_first_write(store):
     with open_store(store.location) as old:
         assert list(old.scenes()) == scenes and version() == 1
         edit(old, c.Accept("relation", 0), image="1.jpg")
-        assert version() == 2 and old.check() == []
+        assert version() == 3 and old.check() == []
         assert c.review_queue(old) == queue[1:]
         assert old.check() == []
 

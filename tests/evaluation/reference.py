@@ -40,6 +40,8 @@ def overlap(task, guess, truth):
         return 0
     if task == "phrase":
         return iou(around(*guess[1:]), around(*truth[1:]))
+    if task == "sgdet":
+        guess, truth = ([None, *([a, b, c + 1, d + 1] for a, b, c, d in one[1:])] for one in (guess, truth))
     return min(iou(guess[1], truth[1]), iou(guess[2], truth[2]))
 
 

@@ -74,7 +74,8 @@ def test_json_layouts_keep_all_but_salience(tmp_path, format, scenes):
 def test_hdf5_keeps_all_but_scores(tmp_path, monkeypatch, scenes):
     monkeypatch.setattr(vg_h5, "_SCENES_AT_ONCE", 2)
     monkeypatch.setattr(vg_h5, "_ATTRIBUTE_COLUMNS", 1)
-    for before, after in zip(scenes, through("vg-h5", scenes, tmp_path), strict=True):
+    val_first = sorted(scenes, key=lambda scene: scene.split != "val")
+    for before, after in zip(val_first, through("vg-h5", scenes, tmp_path), strict=True):
         assert (after.image, after.split) == (before.image, before.split)
         assert (after.annotated, after.predicted_by) == (before.annotated, before.predicted_by)
         assert np.allclose(after.objects.boxes, before.objects.boxes, atol=1e-3)

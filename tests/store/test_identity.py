@@ -95,15 +95,15 @@ def test_a_file_of_another_shape_is_not_taken_for_the_annotated_one(store, tmp_p
         store.scene("1.png")
 
 
-def test_labels_follow_their_name_to_a_larger_copy(store, tmp_path):
+def test_a_larger_copy_under_the_same_name_is_another_picture(store, tmp_path):
     small, large = (
         probe(photo(tmp_path / "s" / "1.png")),
         probe(photo(tmp_path / "l" / "1.png", size=(400, 200))),
     )
     store.write([rider(small)])
     store.write([rider(large)])
-    assert store.image_ids() == [large.digest]
-    assert store.statistics("default")["person", "horse"].count == 1
+    assert {*store.image_ids()} == {small.digest, large.digest}
+    assert store.statistics("default")["person", "horse"].count == 2
 
 
 def test_one_file_annotated_under_two_names_keeps_both(store, tmp_path):
