@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tools.neo4j_server import DEFAULT_RELEASE, RELEASES, missing_programs, running
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
@@ -19,6 +21,16 @@ ENGINES = ("embedded", "neo4j")
 def unavailable(reason):
     """Skip, except in CI, where nothing may be missing."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--neo4j", choices=list(RELEASES), default=DEFAULT_RELEASE, help="the server's release")
+
+
+def pytest_itemcollected(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if "neo4j_location" in item.fixturenames or any(isinstance(p, str) and p == "neo4j" for p in parameters):
+        item.add_marker("neo4j")
 
 
 def pytest_runtest_setup(item):
@@ -62,12 +74,11 @@ def embedded_location(tmp_path_factory, _own_environment):
 
 
 @pytest.fixture(scope="session")
-def neo4j_location(tmp_path_factory, _own_environment):
-    from tools.neo4j_server import running
-
-    if not (shutil.which("java") and shutil.which("mvn")):
-        unavailable("Neo4j needs Java 17 or 21 and Maven")
-    with running(tmp_path_factory.mktemp("neo4j"), os.environ["NEO4J_PASSWORD"], memory="1g") as address:
+def neo4j_location(tmp_path_factory, pytestconfig, _own_environment):
+    release, home = pytestconfig.getoption("neo4j"), tmp_path_factory.mktemp("neo4j")
+    if missing := missing_programs(release):
+        unavailable(missing)
+    with running(home, os.environ["NEO4J_PASSWORD"], memory="1g", release=release) as address:
         yield address
 
 
