@@ -213,11 +213,11 @@ class _Neo4j(Connection):
             self._clear_errors(timeout),
             self._reader.session(database=self._database, default_access_mode=neo4j.READ_ACCESS) as session,
         ):
-            confinement.check(
+            safe, columns = confinement.confine(
                 lambda query: session.run(neo4j.Query(query, timeout=timeout), dict(parameters)),
                 text,
             )
-        return self.stream(text, parameters, timeout)
+        return (dict(zip(columns, record, strict=True)) for record in self.stream(safe, parameters, timeout))
 
 
 class _Embedded(Connection):

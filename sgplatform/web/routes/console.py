@@ -42,7 +42,7 @@ class NamedQuery(BaseModel):
 
 @router.post("/cypher")
 async def cypher(store: OpenStore, body: Request) -> Result:
-    """Run a query. The engine refuses one that would write, read a file or fetch a URL."""
+    """Run a query. One that could write, read a file or fetch a URL is refused."""
     with anyio.move_on_after(body.timeout + _GRACE_SECONDS):  # an engine cannot stop every function
         return await anyio.to_thread.run_sync(_run, store, body, abandon_on_cancel=True)
     raise QueryTimeoutError(f"the query gave no answer within {body.timeout:g} s")
