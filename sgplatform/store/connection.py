@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 import neo4j
+import neo4j.api
 import neo4j.graph
 from neo4j.exceptions import AuthError, DriverError, Neo4jError
 
@@ -43,6 +44,7 @@ class Connection:
     _reader: neo4j.Driver
     _writer: neo4j.Driver
     _database: str | None
+    _bookmarks: neo4j.api.BookmarkManager | None = None
 
     def __init__(self) -> None:
         self._resources = ExitStack()
@@ -70,7 +72,7 @@ class Connection:
     ) -> Generator[Any, None, None]:
         with (
             self._clear_errors(timeout),
-            self._reader.session(database=self._database, default_access_mode=neo4j.READ_ACCESS) as session,
+            self._read_session() as session,
             self._time_limit(text, timeout),
         ):
             result = session.run(neo4j.Query(text, timeout=timeout), dict(parameters))
@@ -95,7 +97,7 @@ class Connection:
         with (
             self._clear_errors(timeout),
             self._write_turn(),
-            self._writer.session(database=self._database) as session,
+            self._write_session() as session,
             self._time_limit(text, timeout),
         ):
             return list(session.run(neo4j.Query(text, timeout=timeout), dict(parameters)))
@@ -119,9 +121,17 @@ class Connection:
         with (
             self._clear_errors(),
             self._write_turn(),
-            self._writer.session(database=self._database, fetch_size=-1) as session,
+            self._write_session(fetch_size=-1) as session,
         ):
             return session.execute_write(attempt)
+
+    def _read_session(self) -> neo4j.Session:
+        return self._reader.session(
+            database=self._database, bookmark_manager=self._bookmarks, default_access_mode=neo4j.READ_ACCESS
+        )
+
+    def _write_session(self, **options: Any) -> neo4j.Session:
+        return self._writer.session(database=self._database, bookmark_manager=self._bookmarks, **options)
 
     def _driver(self, address: str, auth: tuple[str, str] | None, **options: Any) -> neo4j.Driver:
         driver = neo4j.GraphDatabase.driver(
@@ -200,6 +210,8 @@ class _Neo4j(Connection):
             raise InputError(f"cannot reach {address}: {error}") from error
         self.location = address
         self._database = os.environ.get("NEO4J_DATABASE") or None
+        # A cluster's member then waits until it has all that this connection has written or seen.
+        self._bookmarks = neo4j.GraphDatabase.bookmark_manager()
         password = os.environ.get("NEO4J_PASSWORD")
         auth = (os.environ.get("NEO4J_USERNAME") or "neo4j", password) if password else None
         with self._clear_errors():
@@ -209,10 +221,7 @@ class _Neo4j(Connection):
         self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
     ) -> Iterator[Any]:
         """Community Edition has no roles, and its read transactions may still load files and call plugins."""
-        with (
-            self._clear_errors(timeout),
-            self._reader.session(database=self._database, default_access_mode=neo4j.READ_ACCESS) as session,
-        ):
+        with self._clear_errors(timeout), self._read_session() as session:
             safe, columns = confinement.confine(
                 lambda query: session.run(neo4j.Query(query, timeout=timeout), dict(parameters)),
                 text,
@@ -287,7 +296,7 @@ class _Embedded(Connection):
                 timer.join()  # or a late termination could hit our next query
 
     def _terminate(self, text: str) -> None:
-        with suppress(DriverError, Neo4jError), self._writer.session(database=self._database) as session:
+        with suppress(DriverError, Neo4jError), self._write_session() as session:
             running = session.run("SHOW TRANSACTIONS").data()
             same = [row for row in running if _same_query(row["currentQuery"], text)]
             if same:
