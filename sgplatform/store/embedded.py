@@ -4,6 +4,7 @@ The process (`engine.py`) lives while any command holds a connection to its pres
 """
 
 import json
+import os
 import selectors
 import shutil
 import socket
@@ -34,6 +35,10 @@ class Layout:
         return self.folder / "graph"
 
     @property
+    def marker(self) -> Path:
+        return self.graph / "sgplatform.txt"
+
+    @property
     def runtime(self) -> Path:
         """What exists only while the engine runs."""
         return self.folder / "runtime"
@@ -56,16 +61,15 @@ class Layout:
 
     def prepare(self, *, create: bool) -> None:
         """Make sure that the folder is a store, so that the engine clears nobody else's files."""
-        marker = self.graph / "sgplatform.txt"
         in_the_way = self.runtime.exists() or self.log.exists()
-        if marker.exists():
+        if self.marker.exists():
             return
         if not create:
             raise NotFoundError(f"there is no store in {self.folder}; `sgp ingest` or `sgp import` makes one")
         if in_the_way:
             raise InputError(f"{self.folder} holds files that a store would overwrite; choose another folder")
         self.graph.mkdir(parents=True, exist_ok=True)
-        marker.write_text("The graph database of an sgplatform store.\n")
+        self.marker.write_text("The graph database of an sgplatform store.\n")
 
 
 @dataclass(frozen=True)
@@ -139,4 +143,8 @@ def _is_free(layout: Layout) -> bool:
 def _start(layout: Layout) -> children.Child:
     with layout.log.open("ab") as log:
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        return children.start("sgplatform.store.engine:main", str(layout.folder), cwd=layout.graph, **streams)
+        # A relative cache folder must not follow the engine into the store.
+        cache = {"SGP_CACHE": str(Path(name).resolve())} if (name := os.environ.get("SGP_CACHE")) else {}
+        return children.start(
+            "sgplatform.store.engine:main", str(layout.folder), env=cache, cwd=layout.folder, **streams
+        )

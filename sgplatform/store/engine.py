@@ -30,6 +30,8 @@ READ_ONLY_GROUP = {
     "readTimeout": -1,
     "types": {"*": {"access": ["readRecord"]}},
 }
+_WITHIN = Layout(Path())
+"""The engine runs in the store's folder and is never told its path: ArcadeDB would expand `${x}` in it."""
 
 
 def serve(layout: Layout, classes: ClassCache) -> None:
@@ -54,12 +56,12 @@ def serve(layout: Layout, classes: ClassCache) -> None:
 
 
 def _start_server(layout: Layout, passwords: dict[str, str], options: list[str]) -> tuple[Any, int]:
-    logging = layout.runtime / "logging.properties"
+    logging = _WITHIN.runtime / "logging.properties"
     logging.write_text(LOGGING)
     settings = {
-        "server.rootPath": layout.runtime,
-        "server.databaseDirectory": layout.graph,
-        "server.logsDirectory": layout.runtime,
+        "server.rootPath": _WITHIN.runtime,
+        "server.databaseDirectory": _WITHIN.graph,
+        "server.logsDirectory": _WITHIN.runtime,
         "server.mode": "test",  # no Studio, and errors keep their messages
         "server.saltIterations": 1,  # stretching adds nothing to 192 random bits
         "server.httpIncomingHost": "127.0.0.1",
@@ -83,11 +85,12 @@ def _start_server(layout: Layout, passwords: dict[str, str], options: list[str])
             "-XX:InitialRAMPercentage=25",  # capped by the heap; growing to it costs a full collection a step
             "-XX:-UsePerfData",
             *options,
-            f"-XX:ErrorFile={layout.log}",
+            f"-XX:ErrorFile={_WITHIN.log}",
             f"-Djava.util.logging.config.file={logging}",
             *(f"-Darcadedb.{name}={value}" for name, value in settings.items()),
         ],
     )
+    _fetch_misplaced_graph(layout)
     configuration = jpype.JClass("com.arcadedb.ContextConfiguration")()
     configuration.setValue("arcadedb.server.rootPassword", passwords[WRITER])
     server = jpype.JClass("com.arcadedb.server.ArcadeDBServer")(configuration)
@@ -103,6 +106,25 @@ def _start_server(layout: Layout, passwords: dict[str, str], options: list[str])
     )
     (bolt,) = (plugin for plugin in server.getPlugins() if "Bolt" in str(plugin.getName()))
     return server, int(bolt.getPort())
+
+
+def _fetch_misplaced_graph(layout: Layout) -> None:
+    """Earlier versions let ArcadeDB expand the store's path, so `a${x}b` had its graph in `ab`."""
+    ours = layout.graph / DATABASE
+    if ours.exists() or not layout.lock("write").exists():  # the lock tells a used store from a new one
+        return
+    resolver = jpype.JClass("com.arcadedb.utility.SystemVariableResolver").INSTANCE
+    expanded = Layout(Path(str(resolver.resolveSystemVariables(str(layout.folder), ""))))
+    if not (misplaced := expanded.graph / DATABASE).exists():
+        return
+    if expanded.marker.exists():
+        print(f"its graph lies in the store {expanded.folder}; copy {misplaced} to {ours}", flush=True)
+        os._exit(1)
+    arriving = ours.with_suffix(".arriving")  # the folders may be on different disks
+    shutil.copytree(misplaced, arriving, dirs_exist_ok=True)
+    os.sync()
+    arriving.rename(ours)
+    shutil.rmtree(misplaced)
 
 
 def _wait_until_idle(presence: socket.socket, layout: Layout, greeting: str) -> None:
@@ -137,7 +159,7 @@ def _still_there(path: Path, descriptor: int) -> bool:
 
 def main(folder: str) -> None:
     layout = Layout(Path(folder))
-    classes = ClassCache(Path(get_jar_path()), HEAP, layout.runtime / "classes.txt")
+    classes = ClassCache(Path(get_jar_path()), HEAP, _WITHIN.runtime / "classes.txt")
     try:
         with FileLock(layout.lock("engine"), timeout=0.5):
             serve(layout, classes)

@@ -69,6 +69,37 @@ def test_commits_survive_a_kill_and_a_copy_gets_its_own_engine(tmp_path):
     assert not (tmp_path / "a").exists()
 
 
+def written_and_stopped(folder, scene):
+    with open_store(folder) as store:
+        store.write([scene])
+        engine = psutil.Process(access(folder)["pid"])
+    engine.terminate()
+    engine.wait(120)
+
+
+def test_a_path_is_taken_literally(tmp_path):
+    folder, scene = tmp_path / "a${x}b ${user.name}%p é", rider(ImageInfo("a.jpg", 200, 100), "m")
+    written_and_stopped(folder, scene)
+    assert list(tmp_path.iterdir()) == [folder]
+    assert [path.name for path in folder.iterdir()] == ["graph"]
+    with open_store(folder.rename(tmp_path / "moved")) as store:
+        assert list(store.scenes()) == [scene]
+
+
+def test_a_graph_that_lies_under_the_expanded_path_is_brought_home(tmp_path):
+    folder, expanded, scene = tmp_path / "a${x}b", tmp_path / "ab", rider(ImageInfo("a.jpg", 200, 100), "m")
+    written_and_stopped(expanded, scene)
+    shutil.copytree(expanded, folder, ignore=shutil.ignore_patterns("sgp"))
+    with pytest.raises(StoreError, match=f"its graph lies in the store {expanded}"):
+        open_store(folder)
+    (expanded / "graph" / "sgplatform.txt").unlink()
+    with open_store(tmp_path / "a${new}b") as other:
+        assert other.image_ids() == []
+    with open_store(folder) as store:
+        assert list(store.scenes()) == [scene]
+    assert not (expanded / "graph" / "sgp").exists()
+
+
 def test_reading_makes_no_store_and_a_store_overwrites_nothing(tmp_path):
     assert "there is no store in" in run_sgp(tmp_path / "typo", "stats", status=1).stderr
     assert list(tmp_path.iterdir()) == []
