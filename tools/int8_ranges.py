@@ -16,7 +16,7 @@ from sgplatform import read_scenes
 from sgplatform.models.detectors.detr import DetrDetector, ranges_file
 from sgplatform.models.detectors.resnet_int8 import measure_ranges
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
-from sgplatform.models.hub import model_folder, weights_digest
+from sgplatform.models.hub import weights_digest
 
 data, vrd_images, aug_images = map(Path, sys.argv[1:])
 fit = json.loads((data / "vrd" / "pixel_split.json").read_text())["fit"]
@@ -28,4 +28,4 @@ images += [scene.image for scene in aug if scene.split == "train"][:24]
 detector = DetrDetector(DetectorSettings(DETR, 800, 1333, "half"), torch.device("cpu"))
 pictures = (detector.network.normalised(torch.tensor(detector.read(each).pixels[None])) for each in images)
 ranges = measure_ranges(detector.network.backbone, pictures)
-save_file(ranges, ranges_file(weights_digest(model_folder(DETR))))
+save_file(ranges, ranges_file(weights_digest(DETR)))

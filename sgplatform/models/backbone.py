@@ -13,7 +13,7 @@ from torch import Tensor
 from sgplatform.images.reading import file_of, read_upright
 from sgplatform.models.crops import crop_vectors
 from sgplatform.models.device import fast_dtype
-from sgplatform.models.hub import load_timm, loading, model_config, model_folder, weights_digest
+from sgplatform.models.hub import load_timm, loading, model_config, weights_digest
 from sgplatform.models.vector_cache import VectorCache, Vectors
 from sgplatform.scene import ImageInfo, SceneGraph
 
@@ -29,7 +29,7 @@ class Backbone:
     def __init__(self, name: str, size: int) -> None:
         import timm
 
-        self._name, self._size, self._folder = name, size, model_folder(name)
+        self._name, self._size = name, size
         with loading(name), torch.device("meta"):
             config = model_config(name)
             self._architecture, self._input = config["architecture"], config["pretrained_cfg"]
@@ -38,7 +38,7 @@ class Backbone:
         self.map_channels: int = levels.channels()[self._roi_level]
         self.crop_channels: int = levels.channels()[-1]
         self._fixed_size = self._input["input_size"][:0:-1] if self._input.get("fixed_input_size") else None
-        self._kept = VectorCache("backbone", f"{weights_digest(self._folder)} {size}")
+        self._kept = VectorCache("backbone", f"{weights_digest(name)} {size}")
 
     def feature_map(self, image: ImageInfo, device: torch.device, *, keep: bool) -> Tensor:
         """(C, H, W), with a mean square of 1. Only training has reason to `keep` maps, which are large."""

@@ -1,6 +1,5 @@
 """Pretrained models, by hub name or folder: quiet, safetensors only, and without the network once cached."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sgplatform.errors import ModelError
-from sgplatform.locations import cache_dir
+from sgplatform.models import hub_cache
+from sgplatform.models.pins import PINS
 
 WEIGHTS = "model.safetensors"
 _FILES = ("config.json", WEIGHTS)
@@ -25,50 +25,42 @@ def model_folder(name: str, files: Sequence[str] = _FILES, optional: Sequence[st
         if missing := [file for file in files if not (folder / file).is_file()]:
             raise ModelError(f"cannot load the model {name}: the folder has no {missing[0]}")
         return folder
-    cached = _cached(name)
-    has = {file for file in (*files, *optional) if cached and (cached / file).is_file()}
-    if not (cached and has >= set(files) and (not optional or has & set(optional))):
-        cached = _download(name, files, optional)
-    if WEIGHTS in files:
-        _check_whole((cached / WEIGHTS).resolve(), name)
-    return cached
+    pin = PINS.get(name)
+    for folder in hub_cache.snapshots(name, pin.revision if pin else None):
+        has = {file for file in (*files, *optional) if (folder / file).is_file()}
+        if has >= set(files) and (not optional or has & set(optional)) and _is_usable(folder, name, files):
+            return folder
+    folder = _download(name, files, optional)
+    if not _is_usable(folder, name, files):
+        raise ModelError(
+            f"cannot load the model {name}: {folder / WEIGHTS} does not hold the weights of revision "
+            f"{PINS[name].revision}; delete it, and fetch it from a hub that serves that revision"
+        )
+    return folder
 
 
-def _cached(name: str) -> Path | None:
-    """By the cache's documented layout: the hub's own look-up takes a quarter of a second to import."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    repository = Path(HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
-    with suppress(OSError, ValueError):
-        return repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
-    return None
-
-
-def _check_whole(weights: Path, name: str) -> None:
-    """Damaged weights would load, and predict nonsense. A file is checked once for each time it changes."""
-    state = weights.stat()
-    marker = cache_dir("verified") / f"{weights.name}-{state.st_size}-{state.st_ctime_ns}"
-    if _is_named_by_hash(weights) and not marker.exists():
-        if _sha256(weights) != weights.name:
-            raise ModelError(
-                f"cannot load the model {name}: {weights} is damaged; delete it to fetch it anew"
-            )
-        marker.touch()
+def _is_usable(snapshot: Path, name: str, files: Sequence[str]) -> bool:
+    """A pinned model must have the pinned tensors, in whatever revision. Raises if the file is damaged."""
+    if WEIGHTS not in files:
+        return True
+    weights, pin = snapshot / WEIGHTS, PINS.get(name)
+    hub_cache.check_whole(weights, name)
+    if not pin or hub_cache.published_hash(weights) == pin.file_hash:
+        return True
+    with loading(name):
+        return hub_cache.has_hash(weights, hub_cache.tensors_hash, pin.tensors_hash)
 
 
-def _is_named_by_hash(file: Path) -> bool:
-    return file.parent.name == "blobs" and len(file.name) == 64
+def weights_digest(name: str) -> str:
+    """A short hash of the weights' file, which is the same for a hub model and a copy of it.
 
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def weights_digest(folder: Path) -> str:
-    """A short hash of the weights, which is the same for a hub model and a copy of it."""
-    weights = (folder / WEIGHTS).resolve()
-    return (weights.name if _is_named_by_hash(weights) else _sha256(weights))[:8]
+    A pinned model keeps its digest when the hub has the same tensors in another file.
+    """
+    weights = model_folder(name) / WEIGHTS
+    if Path(name).expanduser().is_dir():
+        return hub_cache.file_hash(weights)[:8]
+    known = PINS[name].file_hash if name in PINS else hub_cache.published_hash(weights)
+    return (known or hub_cache.file_hash(weights))[:8]
 
 
 def load_pretrained(loader: Any, name: str, files: Sequence[str] = (), **options: Any) -> Any:
@@ -128,10 +120,10 @@ def _download(name: str, files: Sequence[str], optional: Sequence[str]) -> Path:
 
     with loading(name), _silenced("huggingface_hub"):
         try:
-            # One request without retries: with no network, a download takes half a minute to give up.
-            hub.get_hf_file_metadata(hub.hf_hub_url(name, files[0]))
-            present = sorted(set(optional) & set(hub.list_repo_files(name))) if optional else []
-            paths = [hub.hf_hub_download(name, file) for file in (*present, *files)]
+            revision, etag = _served(name, WEIGHTS if WEIGHTS in files else files[0])
+            listed = hub.list_repo_files(name, revision=revision) if optional else []
+            wanted = (*sorted(set(optional) & set(listed)), *files)
+            paths = [hub.hf_hub_download(name, file, revision=revision) for file in wanted]
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
             raise OSError("it is neither a folder nor a model open to you on the Hugging Face hub") from error
         except errors.RemoteEntryNotFoundError as error:
@@ -140,7 +132,25 @@ def _download(name: str, files: Sequence[str], optional: Sequence[str]) -> Path:
             raise OSError(
                 f"it is not cached, and cannot be fetched from the Hugging Face hub: {error}"
             ) from error
-    return Path(paths[0]).parent
+    folder = Path(paths[0]).parent
+    if WEIGHTS in files:
+        hub_cache.note_published_hash(folder / WEIGHTS, etag)
+    return folder
+
+
+def _served(name: str, file: str) -> tuple[str, str | None]:
+    """The revision to fetch, and the file's ETag there. A mirror may serve the main branch alone."""
+    import huggingface_hub as hub
+    from huggingface_hub.errors import HfHubHTTPError
+
+    def ask(revision: str) -> tuple[str, str | None]:
+        # One request without retries: with no network, a download takes half a minute to give up.
+        return revision, hub.get_hf_file_metadata(hub.hf_hub_url(name, file, revision=revision)).etag
+
+    if name in PINS:
+        with suppress(HfHubHTTPError):
+            return ask(PINS[name].revision)
+    return ask("main")
 
 
 @contextmanager

@@ -47,7 +47,7 @@ class DetrDetector(Detector):
             names = self._config["id2label"]
             self.labels = [normalise(names[str(index)]) for index in range(len(names))]
         self._names = np.array(self.labels)
-        digest = weights_digest(self._folder)
+        digest = weights_digest(settings.model)
         self.version = f"{Path(settings.model).resolve().name}@{digest}"
         self.feature_version = f"detr-pooled@{digest}"
         self.feature_size = 256 + 512 + 1024 + self._config["d_model"]

@@ -79,7 +79,7 @@ class PretrainedDetector(Detector):
         self.settings = settings.filled(short, long, _MIN_SCORES.get(kind, 0.5))
         names = self._config.id2label
         self.labels = [normalise(names.get(index, f"class {index}")) for index in range(max(names) + 1)]
-        self.version = f"{Path(name).resolve().name}@{weights_digest(folder)}"
+        self.version = f"{Path(name).resolve().name}@{weights_digest(name)}"
         self.batch_size = _GPU_BATCH if device.type == "cuda" else 1
 
     @cached_property

@@ -27,7 +27,7 @@ class Trunk(nn.Module):
     def __init__(self, name: str, strides: Sequence[int], frozen: bool) -> None:
         super().__init__()
         self.name, self.strides, self.frozen = name, strides, frozen
-        self.digest = weights_digest(model_folder(name))
+        self.digest = weights_digest(name)
         with loading(name):
             config = model_config(name)
             self._fused = frozen and config["architecture"] in _FUSED
