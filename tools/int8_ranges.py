@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from sgplatform import read_scenes
+from sgplatform.models.checksums import write_checked
 from sgplatform.models.detectors.detr import DetrDetector, ranges_file
 from sgplatform.models.detectors.resnet_int8 import measure_ranges
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
@@ -28,4 +29,4 @@ images += [scene.image for scene in aug if scene.split == "train"][:24]
 detector = DetrDetector(DetectorSettings(DETR, 800, 1333, "half"), torch.device("cpu"))
 pictures = (detector.network.normalised(torch.tensor(detector.read(each).pixels[None])) for each in images)
 ranges = measure_ranges(detector.network.backbone, pictures)
-save_file(ranges, ranges_file(weights_digest(DETR)))
+write_checked(ranges_file(weights_digest(DETR)), save, ranges)

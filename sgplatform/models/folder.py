@@ -2,16 +2,16 @@
 
 import hashlib
 import json
-import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors import numpy as array_files
 
 from sgplatform.errors import ModelError
+from sgplatform.models.checksums import checked, write_checked
 from sgplatform.priors.arrays import statistics_from_arrays, statistics_to_arrays
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
@@ -83,11 +83,11 @@ class Trained:
         from safetensors.torch import save
 
         folder.mkdir(parents=True, exist_ok=True)
-        _write_checked(
+        write_checked(
             folder / WEIGHTS, save, {name: each.contiguous() for name, each in self.weights.items()}
         )
         if self.statistics:
-            _write_checked(folder / PRIOR, array_files.save, statistics_to_arrays(self.statistics))
+            write_checked(folder / PRIOR, array_files.save, statistics_to_arrays(self.statistics))
         fields = {"format": FORMAT, **vars(self.card)}
         provenance = {component: vars(seen) for component, seen in fields.pop("learned_from").items()}
         for name, value, indent in ((PROVENANCE, provenance, None), (CARD, fields, 1)):
@@ -101,29 +101,11 @@ class Trained:
         try:
             prior = folder / PRIOR
             statistics = (
-                statistics_from_arrays(array_files.load_file(_checked(prior))) if prior.exists() else {}
+                statistics_from_arrays(array_files.load_file(checked(prior))) if prior.exists() else {}
             )
-            return cls(card, load_file(_checked(folder / WEIGHTS)), statistics)
+            return cls(card, load_file(checked(folder / WEIGHTS)), statistics)
         except (OSError, SafetensorError, KeyError) as error:
             raise ModelError(f"the weights or the prior in {folder} cannot be read: {error}") from error
-
-
-def _write_checked(path: Path, save: Callable[..., bytes], tensors: Mapping[str, Any]) -> None:
-    path.write_bytes(save(tensors, metadata={"crc32": _checksum(save(tensors))}))
-
-
-def _checked(path: Path) -> Path:
-    """Safetensors notices a file that is cut short, but not one with a hole in it."""
-    with safe_open(path, "numpy") as file:
-        expected = (file.metadata() or {}).get("crc32")
-    if expected and expected != _checksum(path.read_bytes()):
-        raise ModelError(f"{path} is damaged: its checksum is wrong")
-    return path
-
-
-def _checksum(content: bytes) -> str:
-    """Of the tensors, which follow the header's length and the header."""
-    return str(zlib.crc32(memoryview(content)[8 + int.from_bytes(content[:8], "little") :]))
 
 
 def read_card(folder: Path) -> ModelCard:

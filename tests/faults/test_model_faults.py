@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,7 +13,8 @@ import pytest
 
 from sgplatform.errors import ModelError
 from sgplatform.locations import bundled
-from sgplatform.models.folder import WEIGHTS, Trained
+from sgplatform.models.checksums import checked
+from sgplatform.models.folder import CARD, WEIGHTS, Trained
 from sgplatform.models.hub import model_folder
 from sgplatform.models.vector_cache import VectorCache
 from tests.conftest import run_sgp
@@ -57,6 +59,22 @@ def test_a_damaged_model_is_named_and_a_damaged_cache_is_made_again(job, store, 
         file.write_bytes(b"damaged" * 1000)
     assert Command(tmp_path, store.location, "ingest", job.photos, *job.options).end()[0] == 0
     job.assert_whole(store)
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted(bundled("models").rglob("*.safetensors")),
+    ids=lambda file: str(file.relative_to(bundled("models"))),
+)
+def test_a_hole_in_any_bundled_file_is_found(file, tmp_path):
+    folder = shutil.copytree(file.parent, tmp_path / "copy")
+    read = (lambda: Trained.read(folder)) if (folder / CARD).exists() else lambda: checked(folder / file.name)
+    read()
+    content = bytearray(file.read_bytes())
+    content[-100] ^= 1
+    (folder / file.name).write_bytes(content)
+    with pytest.raises(ModelError, match=f"{file.name} is damaged"):
+        read()
 
 
 def test_a_damaged_download_is_named(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from sgplatform.errors import ModelError
 from sgplatform.locations import bundled
+from sgplatform.models.checksums import checked
 from sgplatform.models.detectors.base import Detections, Detector, Picture, distinct
 from sgplatform.models.detectors.detr_network import DetrNetwork
 from sgplatform.models.detectors.pooling import pool_boxes
@@ -73,7 +74,7 @@ class DetrDetector(Detector):
     def network(self) -> DetrNetwork:
         with loading(self._name):
             weights = load_file(self._folder / WEIGHTS)
-            ranges = load_file(self._ranges) if self.in_int8 else None
+            ranges = load_file(checked(self._ranges)) if self.in_int8 else None
             return DetrNetwork(self._config, weights, self.device, self.dtype, ranges)
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
