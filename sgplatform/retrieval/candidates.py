@@ -1,7 +1,8 @@
 """The images that could match a pattern, best first, read from the cells of its rarest need."""
 
 import heapq
-from collections import defaultdict
+import re
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
@@ -23,6 +24,8 @@ _GROWTH = 3
 _MOST_ROWS_A_READ = 50_000
 _MOST_CELLS_A_PROBE, _MOST_ROWS_A_PROBE, _FEW_BANDS = 1024, 4000, 20
 _MOST_TOKENS_IN_CYPHER = 4
+_FACT = re.compile("(..)(.)")
+"""In a context, a token and the mark of its score."""
 
 
 class _Index(NamedTuple):
@@ -110,7 +113,7 @@ class IndexedCandidates(Candidates):
         else:
             step = min(2 * rows // first_rows, max(_FEW_BANDS, keys.BANDS * first_rows // sum(counts)))
         end = min(start + max(step, 1), POSITIONS if scored else SHARDS)
-        end = next((position for position in range(start + 1, end) if _best_rank_at(position) > enough), end)
+        end = bisect_right(range(end), enough, start + 1, key=_best_rank_at)
         found, end = self._probe(start, end, rows) if probing else (rows, end)
         self._rows_a_read = rows * _GROWTH if found == rows else rows
         self._lookups += end - start
@@ -173,13 +176,11 @@ class IndexedCandidates(Candidates):
 
     def _bound(self, context: str) -> float | None:
         """The most that an image with this context can score, or None if it cannot match."""
-        scores = defaultdict(list)
-        for start in range(0, len(context), 3):
-            if (score := self._scores.get(context[start + 2])) is not None:
-                scores[context[start : start + 2]].append(score)
+        facts = _FACT.findall(context)
         bound = 1.0
         for need in self._needs:
-            found = [score for token in need.tokens.intersection(scores) for score in scores[token]]
+            tokens, scores = need.tokens, self._scores
+            found = [scores[mark] for token, mark in facts if token in tokens and mark in scores]
             if len(found) < need.times:
                 return None
             bound *= max(found) if need.times == 1 else prod(heapq.nlargest(need.times, found))

@@ -1,4 +1,4 @@
-"""Turns a pattern into one parameterised Cypher statement, which gives each image's best binding.
+"""Writes a search as one Cypher statement with the same rows, for `explain`.
 
 A variable binds a thing (`Object.thing`), so a human object and its predicted twin are one, and each fact
 counts with its best score. Every step starts at the image, which leaves neither planner a bad choice.
@@ -7,66 +7,37 @@ counts with its best score. Every step starts at the image, which leaves neither
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from sgplatform.names import triple_key
-from sgplatform.retrieval.pattern import Attribute, Conjunction, Names, Pattern, Relation, Variable
+from sgplatform.retrieval.pattern import (
+    SCORE_SCALE,
+    Attribute,
+    Conjunction,
+    Names,
+    Pattern,
+    Relation,
+    Variable,
+)
 from sgplatform.retrieval.scope import Scope
-
-SCORE_DIGITS = 12
-"""Scores are rounded, so that the order of multiplication cannot break a tie."""
 
 IMAGE_BY_ID = r"WITH 'Image\t' + id AS key MATCH (image:Sgp {key: key})"
 _EXPLANATION = """\
-// sgp find runs this statement on a few images at a time, the most promising first, and stops when no
-// other image can enter the result. Here it starts from every image that could match: the rows are the same.
+// The rows of sgp find, which reads only the most promising images and matches them itself.
+// This statement lists the bindings of every image that could match, so it can take far longer.
 """
 
 
-@dataclass(frozen=True)
-class Statement:
-    """The Cypher that follows the choice of `image`."""
-
-    pattern: Pattern
-    body: str
-    parameters: dict[str, Any]
-
-    @property
-    def for_given_images(self) -> str:
-        """Takes `$images`, `$limit` and `$min_score` beside the pattern's parameters."""
-        return f"UNWIND $images AS id\n{IMAGE_BY_ID}\n{self.body}"
-
-    def standalone(self, limit: int | None, min_score: float) -> str:
-        """The whole search, with its parameters written out."""
-        start, names = self._start()
-        values = {**self.parameters, "start": names, "min_score": min_score, "limit": limit}
-        text = f"{start}\n{self.body}"
-        text = text.replace(" LIMIT $limit", "") if limit is None else text
-        return _EXPLANATION + re.sub(r"\$(\w+)", lambda name: _literal(values[name[1]]), text)
-
-    def _start(self) -> tuple[str, Sequence[str]]:
-        image = f"WITH DISTINCT seed.image AS id\n{IMAGE_BY_ID}"
-        for subject, predicates, target in self.pattern.required.relations:
-            if subject.labels and predicates and target.labels:
-                triples = [
-                    triple_key(s, p, o) for s in subject.labels for p in predicates for o in target.labels
-                ]
-                return f"MATCH ()-[seed:RELATES]->() WHERE seed.triple IN $start\n{image}", triples
-        for variable in self.pattern.required.variables:
-            if variable.labels:
-                return f"MATCH (seed:Object) WHERE seed.label IN $start\n{image}", variable.labels
-        return "MATCH (image:Image:Sgp)", ()
+def compile_search(pattern: Pattern, scope: Scope, limit: int | None, min_score: float) -> str:
+    compiler = _Compiler(pattern, scope)
+    text = "\n".join(compiler.lines(limit, min_score))
+    return _EXPLANATION + re.sub(r"\$(\w+)", lambda name: _literal(compiler.parameters[name[1]]), text)
 
 
 def _literal(value: Any) -> str:
     # Neo4j expands \u escapes before it reads strings, so a name's own backslash is kept away from its "u".
     return json.dumps(value, ensure_ascii=False).replace("\\\\u", '\\\\" + "u')
-
-
-def compile_pattern(pattern: Pattern, scope: Scope) -> Statement:
-    compiler = _Compiler(pattern, scope)
-    return Statement(pattern, "\n".join(compiler.lines()), compiler.parameters)
 
 
 def where(conditions: Sequence[str]) -> str:
@@ -82,6 +53,26 @@ def in_scope(scope: Scope) -> str:
     return "WITH image"
 
 
+def _leaves(pattern: Pattern) -> list[Variable]:
+    """Single variables with at most one partner, whose thing matters to the others only by being taken."""
+    required = pattern.required
+    unwanted = [variable for clause in pattern.exclusions for variable in clause.variables]
+    # For an exact count and for a name of a `not` clause's own, it can be better to take a worse thing.
+    fussy = [one for one in (*required.variables, *unwanted) if one.exactly or one not in required.variables]
+    leaves: list[Variable] = []
+    for variable in reversed(required.variables):
+        ends = [{fact.subject, fact.object} for fact in required.relations]
+        partners = {one for pair in ends if variable in pair for one in pair} - {variable}
+        if (
+            len(partners) <= 1
+            and not any(one.counted or one in leaves for one in (variable, *partners))
+            and variable not in unwanted
+            and not any(map(variable.overlaps, fussy))
+        ):
+            leaves.insert(0, variable)
+    return leaves
+
+
 class _Compiler:
     def __init__(self, pattern: Pattern, scope: Scope) -> None:
         self.parameters: dict[str, Any] = dict(scope.parameters)
@@ -91,35 +82,52 @@ class _Compiler:
         """The Cypher for each variable that is bound to one thing."""
         self._groups: list[str] = []
         """The lists of things that counted variables took."""
+        self._postponed = [*_leaves(pattern), *(one for one in self._required.variables if one.counted)]
+        """Variables that take their best things once the others are bound."""
         self._steps = 0
 
-    def lines(self) -> Iterable[str]:
+    def lines(self, limit: int | None, min_score: float) -> Iterable[str]:
+        yield self._start()
         yield f"{in_scope(self._scope)}, 1.0 AS score"
         yield from self._bind(None, "score")
-        for variable in self._required.variables:
-            if variable.counted:
-                yield from self._count(variable)
+        for variable in self._postponed:
+            yield from self._take_best(variable)
         things = list(self._things.values())
         lists = [thing if variable.counted else f"[{thing}]" for variable, thing in self._things.items()]
         singles = "".join(f", {thing}" for thing in self._bound.values())
-        scale = f"1{'0' * SCORE_DIGITS}.0"
+        scale = f"{SCORE_SCALE:.1f}"
         yield f"WITH {', '.join(['image', *things])}, floor(score * {scale} + 0.5) / {scale} AS score"
-        yield "  WHERE score >= $min_score"
+        yield f"  WHERE score >= {self._parameter('least', min_score)}"
         yield f"WITH {', '.join(['image', 'score', *things])} ORDER BY score DESC{singles}"
         yield f"WITH image, max(score) AS score, collect([{', '.join(lists)}]) AS bindings"
-        yield "WITH image, score, bindings[0] AS things ORDER BY score DESC, image.id LIMIT $limit"
+        most = f" LIMIT {self._parameter('limit', limit)}" if limit else ""
+        yield f"WITH image, score, bindings[0] AS things ORDER BY score DESC, image.id{most}"
         shown = ["any(group IN things WHERE o.thing IN group)", *self._scope.layer_conditions("o")]
         yield "RETURN image.id AS image, image.name AS name, score, things,"
         yield f"  [(image)-[:CONTAINS]->(o) WHERE {' AND '.join(shown)} |"
         yield "    {id: o.id, thing: o.thing, label: o.label, score: o.score, source: o.source,"
         yield "     box: [o.x1, o.y1, o.x2, o.y2]}] AS objects"
 
-    def _bind(self, counted: Variable | None, score: str) -> Iterable[str]:
-        """Bind and score the facts about one counted variable, or with None those about no such variable."""
+    def _start(self) -> str:
+        image = f"WITH DISTINCT seed.image AS id\n{IMAGE_BY_ID}"
+        for subject, predicates, target in self._required.relations:
+            if subject.labels and predicates and target.labels:
+                triples = [triple_key(*one) for one in product(subject.labels, predicates, target.labels)]
+                seeds = self._parameter("triples", triples)
+                return f"MATCH ()-[seed:RELATES]->() WHERE seed.triple IN {seeds}\n{image}"
+        for variable in self._required.variables:
+            if variable.labels:
+                seeds = self._parameter("labels", variable.labels)
+                return f"MATCH (seed:Object) WHERE seed.label IN {seeds}\n{image}"
+        return "MATCH (image:Image:Sgp)"
+
+    def _bind(self, postponed: Variable | None, score: str) -> Iterable[str]:
+        """Bind and score the facts about one postponed variable, or with None those about none."""
 
         def is_due(variables: Iterable[Variable]) -> bool:
-            shared = (variable for variable in variables if variable in self._things)
-            return next((variable for variable in shared if variable.counted), None) == counted
+            return (
+                next((variable for variable in variables if variable in self._postponed), None) == postponed
+            )
 
         facts: list[Relation | Attribute | Variable] = []
         relations = [fact for fact in self._required.relations if is_due([fact.subject, fact.object])]
@@ -136,7 +144,7 @@ class _Compiler:
             match, factor = self._match(step, self._bound, self._required)
             fresh = [f"{thing} AS {self._things[v]}" for v, thing in self._bound.items() if v not in before]
             self._bound = {variable: self._things[variable] for variable in self._bound}
-            kept = ["image", *before.values(), *self._groups, *(["score"] if counted else []), *fresh]
+            kept = ["image", *before.values(), *self._groups, *(["score"] if postponed else []), *fresh]
             yield f"{match}\nWITH {', '.join(kept)}, max({score} * {factor}) AS {score}"
         if absent := [
             self._absent(clause) for clause in self._pattern.exclusions if is_due(clause.variables)
@@ -144,20 +152,30 @@ class _Compiler:
             kept = ["image", *self._bound.values(), *self._groups, *dict.fromkeys(["score", score])]
             yield f"WITH {', '.join(kept)}{where(absent)}"
 
-    def _count(self, variable: Variable) -> Iterable[str]:
-        """Of the things that could stand for the variable, take the best."""
+    def _take_best(self, variable: Variable) -> Iterable[str]:
+        """Of the things that could stand for the variable, keep those that a best binding may use."""
         thing = self._things[variable]
         kept = ", ".join(["image", *self._bound.values(), *self._groups])
-        count = self._parameter("count", variable.count)
         yield f"WITH {kept}, score, 1.0 AS share"
         yield from self._bind(variable, "share")
-        del self._bound[variable]
-        self._groups.append(thing)
         yield f"WITH {kept}, score, share, {thing} ORDER BY share DESC, {thing}"
         yield f"WITH {kept}, score, collect({thing}) AS members, collect(share) AS shares"
-        yield f"  WHERE size(members) {'=' if variable.exactly else '>='} {count}"
-        yield f"WITH {kept}, members[0..{count}] AS {thing},"
-        yield f"  reduce(product = score, factor IN shares[0..{count}] | product * factor) AS score"
+        if variable.counted:
+            del self._bound[variable]
+            self._groups.append(thing)
+            count = self._parameter("count", variable.count)
+            yield f"  WHERE size(members) {'=' if variable.exactly else '>='} {count}"
+            yield f"WITH {kept}, members[0..{count}] AS {thing},"
+            yield f"  reduce(product = score, factor IN shares[0..{count}] | product * factor) AS score"
+        else:
+            # It gives way only to a later variable, and to one with the same facts it need not.
+            rivals = sum(
+                other.count
+                for other in self._postponed[self._postponed.index(variable) + 1 :]
+                if other.overlaps(variable) and not self._pattern.interchangeable(variable, other)
+            )
+            yield f"UNWIND range(0, size(members[0..{rivals + 1}]) - 1) AS place"
+            yield f"WITH {kept}, members[place] AS {thing}, score * shares[place] AS score"
 
     def _absent(self, clause: Conjunction) -> str:
         # A clause speaks of at most one counted variable, and of it one member at a time.
@@ -191,7 +209,7 @@ class _Compiler:
             path, row = "", node
             conditions = self._thing(node, fact, bound)
             # One model's relations may join another's boxes, so only a lone object must be the model's own.
-            if not any(fact in other for other in (*among.relations, *among.attributes)):
+            if among.is_bare(fact):
                 conditions += self._scope.version_conditions(node)
         conditions += self._scope.layer_conditions(node)
         return f"MATCH (image)-[:CONTAINS]->({node}){path}{where(conditions)}", f"{row}.score"
@@ -201,7 +219,7 @@ class _Compiler:
             return [f"{node}.thing = {bound[variable]}"]
         conditions = self._one_of(f"{node}.label", "labels", variable.labels)
         for other, thing in bound.items():
-            if not (variable.labels and other.labels) or set(variable.labels) & set(other.labels):
+            if variable.overlaps(other):
                 conditions.append(f"{node}.thing <> {thing}")
         bound[variable] = f"{node}.thing"
         return conditions

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sgplatform.retrieval.compiler import SCORE_DIGITS
+from sgplatform.retrieval.pattern import SCORE_DIGITS
 from sgplatform.scene import SceneGraph, geometry
 from sgplatform.scene.geometry import Floats
 

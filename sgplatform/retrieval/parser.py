@@ -136,7 +136,7 @@ class _Parser:
         if variable.counted and variable != counted:
             raise self._error("this object already has another count", count)
         for other in self._variables.values():
-            overlap = not (other.labels and counted.labels) or set(other.labels) & set(counted.labels)
+            overlap = other.overlaps(counted)
             if other.counted and counted.counted and other is not variable and overlap and not negated:
                 raise self._error("two counts cannot cover the same class", count)
         return counted

@@ -1,12 +1,17 @@
 """A pattern with its words resolved: what `find` looks for."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from sgplatform.errors import InputError
 
 Names = tuple[str, ...] | None
 """The stored names that a word stands for, or None for `*`."""
+SCORE_DIGITS = 12
+"""Scores are rounded, so that the order of multiplication cannot break a tie."""
+SCORE_SCALE = 10.0**SCORE_DIGITS
 
 
 class PatternError(InputError):
@@ -30,6 +35,10 @@ class Variable:
     @property
     def counted(self) -> bool:
         return self.count > 1 or self.exactly
+
+    def overlaps(self, other: "Variable") -> bool:
+        """Whether one thing could stand for either."""
+        return not (self.labels and other.labels) or not set(self.labels).isdisjoint(other.labels)
 
 
 class Relation(NamedTuple):
@@ -60,6 +69,18 @@ class Conjunction:
             tuple(dict.fromkeys(attribute for part in parts for attribute in part.attributes)),
         )
 
+    def renamed(self, changes: Mapping[Variable, Variable]) -> "Conjunction":
+        new = {variable: changes.get(variable, variable) for variable in self.variables}
+        return Conjunction(
+            tuple(new.values()),
+            tuple(Relation(new[subject], names, new[target]) for subject, names, target in self.relations),
+            tuple(Attribute(new[owner], names) for owner, names in self.attributes),
+        )
+
+    def is_bare(self, variable: Variable) -> bool:
+        """Whether no relation or attribute speaks of it."""
+        return not any(variable in fact for fact in (*self.relations, *self.attributes))
+
 
 @dataclass(frozen=True)
 class Pattern:
@@ -67,6 +88,21 @@ class Pattern:
     exclusions: tuple[Conjunction, ...] = ()
     """The `not` clauses."""
 
-    @property
+    @cached_property
     def required(self) -> Conjunction:
         return Conjunction.of(list(self.clauses))
+
+    def locals_of(self, exclusion: Conjunction) -> list[Variable]:
+        return [variable for variable in exclusion.variables if variable not in self.required.variables]
+
+    def interchangeable(self, one: Variable, other: Variable) -> bool:
+        """Whether the two can swap names, and leave the facts as they are. Their counts may differ."""
+        return one.labels == other.labels and self._facts({one: other, other: one}) == self._facts({})
+
+    def _facts(self, renamed: dict[Variable, Variable]) -> list[set[Hashable]]:
+        def facts(part: Conjunction) -> frozenset[Hashable]:
+            nameless = {one: replace(one, name=str(n)) for n, one in enumerate(self.locals_of(part))}
+            part = part.renamed(renamed | nameless)
+            return frozenset((*part.variables, *part.relations, *part.attributes))
+
+        return [set(facts(self.required)), set(map(facts, self.exclusions))]

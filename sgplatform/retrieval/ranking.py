@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from sgplatform.retrieval.candidates import LAST, Candidates, IndexedCandidates, Rank
-from sgplatform.retrieval.compiler import compile_pattern
+from sgplatform.retrieval.matching.matcher import Matcher
 from sgplatform.retrieval.pattern import Pattern
 from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.scope import Scope
@@ -21,22 +21,9 @@ _FEW_ROWS, _MOST_IMAGES_A_QUERY = 30, 500
 def ranked_rows(
     pattern: Pattern, scope: Scope, reader: Reader, limit: int | None, min_score: float
 ) -> Iterator[Row]:
-    """The rows of the compiled statement over the whole store, in order."""
-    statement = compile_pattern(pattern, scope)
-
-    def check(images: list[str], best: int) -> list[Row]:
-        parameters = {**statement.parameters, "images": images, "limit": best, "min_score": min_score}
-        rows = reader.rows(statement.for_given_images, parameters)
-        if all(map(_is_whole, rows)):
-            return rows
-        return list(filter(_is_whole, reader.rows(statement.for_given_images, parameters)))
-
+    """The best binding of each image that matches, in order."""
+    check = Matcher(pattern, scope, reader, min_score).rows
     return best_first(_candidates(pattern, scope, reader), check, limit, min_score)
-
-
-def _is_whole(row: Row) -> bool:
-    """A commit in the middle of a statement can take away the objects that it has just matched."""
-    return {thing for things in row["things"] for thing in things} <= {one["thing"] for one in row["objects"]}
 
 
 def _candidates(pattern: Pattern, scope: Scope, reader: Reader) -> Candidates:

@@ -34,6 +34,11 @@ class Scope:
         return self.source != HUMAN
 
     @property
+    def version(self) -> str | None:
+        """The source, if it is one model version."""
+        return None if self.source in (HUMAN, PREDICTED) else self.source
+
+    @property
     def parameters(self) -> dict[str, str]:
         return {name: value for name, value in vars(self).items() if value}
 
@@ -46,7 +51,7 @@ class Scope:
         return [f"coalesce({node}.dataset, $dataset) = $dataset"] if self.dataset else []
 
     def version_conditions(self, row: str) -> list[str]:
-        return [] if self.source in (None, HUMAN, PREDICTED) else [f"{row}.source = $source"]
+        return [f"{row}.source = $source"] if self.version else []
 
     def membership_conditions(self) -> list[str]:
         """Cypher about `(image)-[member:IN_DATASET]->(dataset)`."""
@@ -55,7 +60,7 @@ class Scope:
 
     def check_source(self, reader: Reader) -> None:
         """A misspelt model version is an error, not an empty result."""
-        if not self.version_conditions("row"):
+        if not self.version:
             return
         paths = [f"MATCH (:Image:Sgp)-[:CONTAINS]->{path}" for path in _PATHS_TO_ROWS]
         if not any(

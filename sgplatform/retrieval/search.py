@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from sgplatform.errors import InputError
-from sgplatform.retrieval.compiler import compile_pattern
+from sgplatform.retrieval.compiler import compile_search
 from sgplatform.retrieval.parser import parse
 from sgplatform.retrieval.pattern import Pattern, PatternError
 from sgplatform.retrieval.ranking import ranked_rows
@@ -84,7 +84,7 @@ def explain(
     """One Cypher statement, with no parameters left to set, that gives the rows of `find`."""
     check_limits(limit, min_score)
     parsed = _parse(pattern, Reader(store, DEFAULT_TIMEOUT))
-    return compile_pattern(parsed, Scope.of(dataset, split, source)).standalone(limit, min_score)
+    return compile_search(parsed, Scope.of(dataset, split, source), limit, min_score)
 
 
 def check_limits(limit: int | None, min_score: float = 0.0) -> None:
@@ -127,19 +127,16 @@ def stored_vocabulary(reader: Reader) -> Vocabulary:
 
 
 def _match(row: dict[str, Any], pattern: Pattern, quality: Quality) -> Match:
-    # Of a thing's twins, the surer one describes it.
-    ranked = sorted(row["objects"], key=lambda one: (one["score"], one["source"] == "human", one["id"]))
-    twins = {one["thing"]: one for one in ranked}
     objects = tuple(
         MatchedObject(
             variable.name.partition("@")[0] if variable.labels is None else variable.name,
-            one["id"],
-            one["label"],
-            one["score"],
-            tuple(one["box"]),
-            one["source"],
+            one.id,
+            one.label,
+            one.score,
+            tuple(one.box),
+            one.source,
         )
         for variable, things in zip(pattern.required.variables, row["things"], strict=True)
-        for one in map(twins.__getitem__, things)
+        for one in things
     )
     return Match(row["image"], row["name"], row["score"], objects, quality)
