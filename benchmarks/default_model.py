@@ -15,14 +15,14 @@ from sgplatform.evaluation.files import read_predictions
 from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import score_model
 from sgplatform.formats import read_scenes
-from sgplatform.models.folder import Trained
 from sgplatform.models.relations.base import RelationModel
-from sgplatform.models.relations.loading import network_of
+from sgplatform.models.relations.loading import load_model, network_of
+from sgplatform.modelzoo.folder import Trained
+from sgplatform.modelzoo.lookup import find_model
 from sgplatform.priors.statistics import Statistics, statistics_of
 from sgplatform.scene import SceneGraph
 from sgplatform.training.job import Job, hold_out
 from sgplatform.training.recipes import read_recipe
-from sgplatform.training.registry import find_model, load_model
 
 AUG_AT = (50, 150, 250)
 FEW_SCENES = 40

@@ -14,18 +14,18 @@ import click
 import numpy as np
 
 from sgplatform import SceneGraph, load_model, read_scenes
+from sgplatform.backbones.device import pick_device
 from sgplatform.evaluation import Protocol, score_model
 from sgplatform.evaluation.average_precision import mean_average_precision
 from sgplatform.evaluation.detecting import SplitDetector
 from sgplatform.evaluation.files import read_predictions
 from sgplatform.ingest.profile import load_profile
 from sgplatform.models.detectors.dense_naming import BoxNamer
-from sgplatform.models.device import pick_device
-from sgplatform.models.folder import read_card
 from sgplatform.models.relations.base import RelationModel
+from sgplatform.modelzoo.folder import read_card
+from sgplatform.modelzoo.lookup import find_model
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.training.calibration import calibration_error, outcomes
-from sgplatform.training.registry import find_model
 
 Scenes = Sequence[SceneGraph]
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)

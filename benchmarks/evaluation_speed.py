@@ -26,8 +26,8 @@ from sgplatform.evaluation.listed import score_predictions
 from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import predict
 from sgplatform.formats import read_scenes, write_scenes
+from sgplatform.models.relations.prior_model import PriorModel
 from sgplatform.priors.arrays import rows_of
-from sgplatform.priors.model import PriorModel
 from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import Objects, Relations, SceneGraph, geometry

@@ -17,16 +17,16 @@ from typing import Any
 import click
 import torch
 
+from sgplatform.backbones.device import pick_device
 from sgplatform.evaluation.files import read_predictions
 from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import given_pairs, score_model, score_pairs
 from sgplatform.formats import read_scenes
-from sgplatform.models.device import pick_device
-from sgplatform.models.folder import Trained
-from sgplatform.models.objects import ObjectClassifier
+from sgplatform.models.detectors.box_classifier import ObjectClassifier
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.loading import network_of
-from sgplatform.priors.model import PriorModel
+from sgplatform.models.relations.prior_model import PriorModel
+from sgplatform.modelzoo.folder import Trained
 from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import SceneGraph

@@ -13,7 +13,7 @@ from pathlib import Path
 from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import score_model
 from sgplatform.formats import read_scenes
-from sgplatform.priors.model import PriorModel
+from sgplatform.models.relations.prior_model import PriorModel
 from sgplatform.priors.prior import Prior
 from sgplatform.priors.pruning import fit_pruner, measure_pruner
 from sgplatform.priors.statistics import statistics_of

@@ -19,13 +19,13 @@ import click
 import numpy as np
 
 from sgplatform.formats import read_scenes
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.models.relations import avr
+from sgplatform.models.relations.loading import load_model
 from sgplatform.models.relations.selection import relate
 from sgplatform.priors.pruning.search import all_pairs
 from sgplatform.scene import ImageInfo, Objects, SceneGraph
 from sgplatform.training.recipes import read_recipe
-from sgplatform.training.registry import load_model
 
 ROUNDS = 3
 

@@ -24,7 +24,7 @@ from sgplatform.retrieval.parser import parse
 from sgplatform.retrieval.pattern import Conjunction
 from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.search import find, stored_vocabulary
-from sgplatform.retrieval.similarity import similar
+from sgplatform.retrieval.similar_scenes import similar
 from sgplatform.store import Store
 
 TOP = 20

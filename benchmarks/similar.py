@@ -18,12 +18,12 @@ import numpy as np
 from sgplatform.formats import read_scenes
 from sgplatform.ingest import load_profile
 from sgplatform.models.detectors.cached import CachedDetector
-from sgplatform.models.embeddings import embed_labels
+from sgplatform.models.relations.loading import load_model
 from sgplatform.models.relations.selection import relate
-from sgplatform.retrieval.similarity import LEAST_COSINE, similar
+from sgplatform.retrieval.similar_scenes import LEAST_COSINE, similar
 from sgplatform.scene import Relations, SceneGraph
 from sgplatform.store import open_store
-from sgplatform.training.registry import load_model
+from sgplatform.text.embeddings import embed_labels
 
 
 def predictions_for(truths: list[SceneGraph]) -> list[SceneGraph]:

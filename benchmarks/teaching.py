@@ -18,17 +18,17 @@ import numpy as np
 from sgplatform.corrections import Accept, AddRelation, Edit, Reject
 from sgplatform.corrections.editor import Editor
 from sgplatform.formats import read_scenes
-from sgplatform.models.folder import Trained
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.loading import network_of
 from sgplatform.models.relations.selection import relate
+from sgplatform.modelzoo.folder import Trained
+from sgplatform.modelzoo.lookup import find_model
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import SceneGraph, geometry, layers
 from sgplatform.store.record import Corrected, ImageRecord
 from sgplatform.training.calibration import annotated, calibration_error, with_detections
 from sgplatform.training.job import Job
 from sgplatform.training.recipes import read_recipe
-from sgplatform.training.registry import find_model
 
 NEW, CORRECTED_SCENES, MOST_ADDED = "accompany", 36, 3
 Detected = Sequence[tuple[SceneGraph, SceneGraph]]

@@ -14,13 +14,13 @@ import numpy as np
 import torch
 from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
-from sgplatform.images.reading import probe, read_upright
+from sgplatform.hub.download import load_pretrained
+from sgplatform.images.decoding import probe, read_upright
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.models.folder import read_card
-from sgplatform.models.hub import load_pretrained
+from sgplatform.modelzoo.folder import read_card
+from sgplatform.modelzoo.lookup import find_model
 from sgplatform.scene import Objects, geometry
-from sgplatform.training.registry import find_model
 
 MODEL = "google/owlvit-base-patch32"
 

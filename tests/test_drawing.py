@@ -10,7 +10,7 @@ from sgplatform.drawing import draw_scene
 from sgplatform.drawing.canvas import BLANK, colour_of
 from sgplatform.drawing.legend import distinct_colours
 from sgplatform.drawing.placing import Placer
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.scene import ImageInfo, Objects, SceneGraph, geometry
 from tests.conftest import run_sgp
 from tests.store.test_identity import photo, rider

@@ -13,11 +13,11 @@ import torch
 from safetensors.torch import save
 
 from sgplatform import read_scenes
-from sgplatform.models.checksums import write_checked
+from sgplatform.hub.checksums import write_checked
+from sgplatform.hub.download import weights_digest
 from sgplatform.models.detectors.detr import DetrDetector, ranges_file
 from sgplatform.models.detectors.resnet_int8 import measure_ranges
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
-from sgplatform.models.hub import weights_digest
 
 data, vrd_images, aug_images = map(Path, sys.argv[1:])
 fit = json.loads((data / "vrd" / "pixel_split.json").read_text())["fit"]

@@ -1,5 +1,5 @@
 """The catalog: runs, failed files, model versions and metrics. The graph alone says what is stored."""
 
-from sgplatform.catalog.catalog import Catalog, ModelVersion, Run
+from sgplatform.catalog.catalog import Catalog, Run
 
-__all__ = ["Catalog", "ModelVersion", "Run"]
+__all__ = ["Catalog", "Run"]

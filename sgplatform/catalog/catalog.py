@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from sgplatform.credentials import without_credentials
 from sgplatform.errors import NotFoundError, StoreError
+from sgplatform.modelzoo.versions import ModelVersion
 
 REVISION = "0001"
 VERSION_TABLE = "sgp_catalog_version"
@@ -35,17 +36,6 @@ class Run:
         self.failed += 1
         row = {"run": self.id, "path": _storable(str(path)), "cause": _storable(cause)}
         self._catalog._execute(self._catalog._failures.insert().values(row))
-
-
-@dataclass(frozen=True)
-class ModelVersion:
-    name: str
-    version: int
-    kind: str
-    folder: Path
-    created: datetime
-    metrics: dict[str, Any]
-    is_default: bool
 
 
 class Catalog:

@@ -72,7 +72,7 @@ def show(
     count and share are what was observed. walked is Pr(predicate | SUBJECT, OBJECT) after the random walk.
     """
     from sgplatform.priors.describe import describe_pair
-    from sgplatform.priors.stored import load_prior
+    from sgplatform.retrieval.stored_prior import load_prior
 
     store = current_store()
     if plot:
@@ -113,7 +113,7 @@ def export(file_format: str, out: Path, output_format: str, **options: Any) -> N
 
     FORMAT is npz, pyg (HeteroData) or graphml.
     """
-    from sgplatform.priors.stored import export_prior
+    from sgplatform.retrieval.stored_prior import export_prior
 
     prior = export_prior(current_store(), file_format, out, **_given(options))
     sizes = {"categories": prior.categories, "predicates": prior.predicates, "pairs": prior.statistics}

@@ -27,7 +27,7 @@ def command(
 
     IMAGE is a stored image's id, name or file, or a new file, which is analysed but not stored.
     """
-    from sgplatform.retrieval.similarity import similar
+    from sgplatform.retrieval.similar_scenes import similar
 
     store = current_store()
     scenes = similar(store, image, limit=limit or None, timeout=timeout or None, **options)

@@ -54,7 +54,7 @@ def command(
     """
     store = current_store(meanwhile="sgplatform.training.train")
 
-    from sgplatform.models.folder import read_card
+    from sgplatform.modelzoo.folder import read_card
     from sgplatform.training.train import train
 
     settings |= {

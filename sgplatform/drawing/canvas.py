@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sgplatform.errors import InputError
-from sgplatform.images.reading import ImageSettings, file_of, read_upright
+from sgplatform.images.decoding import ImageSettings, file_of, read_upright
 from sgplatform.scene import ImageInfo
 from sgplatform.scene.geometry import Floats
 

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.images import matching
-from sgplatform.models.folder import Seen, Trained, read_card
 from sgplatform.models.relations.base import RelationModel
-from sgplatform.priors.model import PriorModel
+from sgplatform.models.relations.prior_model import PriorModel
+from sgplatform.modelzoo.folder import Seen, Trained, read_card
+from sgplatform.modelzoo.lookup import bundled_models, find_model
 from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
-from sgplatform.synonyms import canonical
-from sgplatform.training.registry import bundled_models, find_model, load_model
+from sgplatform.text.synonyms import canonical
 
 if TYPE_CHECKING:
+    from sgplatform.models.detectors.box_classifier import ObjectClassifier
     from sgplatform.models.detectors.dense_naming import BoxNamer
-    from sgplatform.models.objects import ObjectClassifier
     from sgplatform.store import Store
 
 
@@ -31,6 +31,8 @@ def relation_model(
         return model
     if model in ("counts", "prior"):
         return PriorModel(Prior(statistics) if model == "prior" else Prior(statistics, balance=0))
+    from sgplatform.models.relations.loading import load_model
+
     return load_model(store, model, device=device)
 
 
@@ -38,8 +40,8 @@ def object_classifier(
     store: "Store", name: str | Path | None, dataset: str, device: str | None
 ) -> "ObjectClassifier | BoxNamer":
     """The named classifier or dense detector, or else the latest that was trained on this dataset."""
-    from sgplatform.models.device import pick_device
-    from sgplatform.models.objects import KIND, ObjectClassifier
+    from sgplatform.backbones.device import pick_device
+    from sgplatform.models.detectors.box_classifier import KIND, ObjectClassifier
 
     if name is None:
         trained = (each for each in store.catalog.models() if each.kind == KIND)

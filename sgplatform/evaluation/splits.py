@@ -13,7 +13,7 @@ from sgplatform.evaluation.metrics import Protocol, Recall
 from sgplatform.evaluation.scoring import score_model
 from sgplatform.evaluation.tasks import DETECTION_TASKS
 from sgplatform.models.relations.base import RelationModel
-from sgplatform.priors.model import PriorModel
+from sgplatform.models.relations.prior_model import PriorModel
 from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import Statistics, statistics_of
 from sgplatform.progress import tracked

@@ -2,6 +2,7 @@ from .exporting import ExportReport as ExportReport
 from .exporting import export_dataset as export_dataset
 from .graphml import to_networkx as to_networkx
 from .importing import import_dataset as import_dataset
+from .label_index import LabelIndex as LabelIndex
 from .label_map import LabelMap as LabelMap
 from .pyg import load_pyg as load_pyg
 from .pyg import to_pyg as to_pyg
@@ -9,5 +10,4 @@ from .pyg import to_pyg_hetero as to_pyg_hetero
 from .readers import read_scenes as read_scenes
 from .report import ImportReport as ImportReport
 from .torch_dataset import SceneDataset as SceneDataset
-from .vocabulary import Vocabulary as Vocabulary
 from .writers import write_scenes as write_scenes

@@ -7,11 +7,11 @@ from typing import Any
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners, id_text, whole_number
-from sgplatform.formats.reading import IMAGE_FLAGS, FileError, Reading, image_fields
+from sgplatform.formats.label_index import LabelIndex
+from sgplatform.formats.read_context import IMAGE_FLAGS, FileError, ReadContext, image_fields
+from sgplatform.formats.record_builder import RecordBuilder, corners, id_text, whole_number
 from sgplatform.formats.records import Record
 from sgplatform.formats.scores import ScoredRows
-from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.images import matching
 from sgplatform.scene import SceneGraph
 from sgplatform.spool import Spool
@@ -24,7 +24,7 @@ _XYWH = 1
 """PSG's `bbox_mode`; its default, 0, is corners."""
 
 
-def read(reading: Reading) -> Iterator[Draft]:
+def read(reading: ReadContext) -> Iterator[RecordBuilder]:
     if files.json_opening(reading.path) == "[":
         return _read_results(reading)
     if images := _images(reading, reading.path):
@@ -32,7 +32,7 @@ def read(reading: Reading) -> Iterator[Draft]:
     return _read_psg(reading)
 
 
-def _read_annotations(reading: Reading, images: dict[str, Record]) -> Iterator[Draft]:
+def _read_annotations(reading: ReadContext, images: dict[str, Record]) -> Iterator[RecordBuilder]:
     path = reading.path
     labels = _names(reading, path, "categories")
     with files.Groups() as boxes, files.Groups() as relations:
@@ -47,7 +47,7 @@ def _read_annotations(reading: Reading, images: dict[str, Record]) -> Iterator[D
         for key, image in images.items():
             with reading.record(place := reading.place(f"image {key}")):
                 box_rows, relation_rows = boxes.pop(key), relations.pop(key)
-                draft = Draft(reading, place, records.image_name(image), image_fields(image))
+                draft = RecordBuilder(reading, place, records.image_name(image), image_fields(image))
                 draft.lists_labels = lists_labels
                 _add_boxes(draft, box_rows, labels)
                 for row in relation_rows:
@@ -61,7 +61,7 @@ def _read_annotations(reading: Reading, images: dict[str, Record]) -> Iterator[D
                     reading.note("left out", f"{kind} with a dangling image id", place, f"no image {key}")
 
 
-def _read_results(reading: Reading) -> Iterator[Draft]:
+def _read_results(reading: ReadContext) -> Iterator[RecordBuilder]:
     with files.Groups() as boxes:
         _group(reading, files.json_items(reading.path), "result", boxes, ScoredRows())
         reading.holds_predictions = True
@@ -87,18 +87,18 @@ def _read_results(reading: Reading) -> Iterator[Draft]:
                 else:
                     image = images.get(key) or {"file_name": _result_name(reading, key)}
                 size = {side: image[side] for side in ("width", "height", *IMAGE_FLAGS) if side in image}
-                draft = Draft(reading, place, records.image_name(image), size)
+                draft = RecordBuilder(reading, place, records.image_name(image), size)
                 _add_boxes(draft, rows, labels)
                 yield draft
 
 
-def _result_name(reading: Reading, key: str) -> str:
+def _result_name(reading: ReadContext, key: str) -> str:
     if not key.isdecimal():
         return records.name_from_id(key)
     return (reading.images and reading.images.numbered(int(key))) or f"{int(key):012}.jpg"
 
 
-def _annotations_beside(reading: Reading, wanted: set[str]) -> tuple[dict[str, Record], dict[str, str]]:
+def _annotations_beside(reading: ReadContext, wanted: set[str]) -> tuple[dict[str, Record], dict[str, str]]:
     """The images and categories of the neighbouring COCO file that knows most of the wanted images."""
     candidates = []
     for path in files.beside(reading.path, "*.json"):
@@ -124,7 +124,7 @@ def _annotations_beside(reading: Reading, wanted: set[str]) -> tuple[dict[str, R
     return images, labels
 
 
-def _read_psg(reading: Reading) -> Iterator[Draft]:
+def _read_psg(reading: ReadContext) -> Iterator[RecordBuilder]:
     path = reading.path
     labels = dict(
         enumerate([*files.json_items(path, "thing_classes"), *files.json_items(path, "stuff_classes")])
@@ -138,7 +138,7 @@ def _read_psg(reading: Reading) -> Iterator[Draft]:
     for number, image in enumerate(files.json_items(path, "data"), 1):
         with reading.record(place := reading.place(f"record {number}")):
             fields = {"split": "test" if records.image_id(image) in held_out else "train"} if held_out else {}
-            draft = Draft(reading, place, records.image_name(image), fields | image_fields(image))
+            draft = RecordBuilder(reading, place, records.image_name(image), fields | image_fields(image))
             for index, row in enumerate(image["annotations"]):
                 box = corners(*row["bbox"]) if row.get("bbox_mode") == _XYWH else row["bbox"]
                 draft.add_object(
@@ -155,7 +155,7 @@ def _crowd_of(image: Record, index: int) -> Record:
     return {"iscrowd": index < len(segments) and segments[index].get("iscrowd")}
 
 
-def _images(reading: Reading, path: Path) -> dict[str, Record]:
+def _images(reading: ReadContext, path: Path) -> dict[str, Record]:
     images: dict[str, Record] = {}
     with reading.whole_file(path, "COCO images, each with an id"):
         for image in files.json_items(path, "images"):
@@ -164,7 +164,7 @@ def _images(reading: Reading, path: Path) -> dict[str, Record]:
     return images
 
 
-def _names(reading: Reading, path: Path, key: str) -> dict[str, str]:
+def _names(reading: ReadContext, path: Path, key: str) -> dict[str, str]:
     names: dict[str, str] = {}
     with reading.whole_file(path, f"{key}, each with an id and a name"):
         for row in files.json_items(path, key):
@@ -174,7 +174,7 @@ def _names(reading: Reading, path: Path, key: str) -> dict[str, str]:
 
 
 def _group(
-    reading: Reading,
+    reading: ReadContext,
     rows: Iterable[Record],
     kind: str,
     groups: files.Groups,
@@ -202,7 +202,7 @@ def _group(
     return image_of_row
 
 
-def _add_boxes(draft: Draft, rows: list[Record], labels: dict[str, str]) -> None:
+def _add_boxes(draft: RecordBuilder, rows: list[Record], labels: dict[str, str]) -> None:
     for row in rows:
         key = id_text(row["id"])
         label = row.get("category_name") or labels.get(id_text(row["category_id"]))
@@ -216,7 +216,7 @@ def _add_boxes(draft: Draft, rows: list[Record], labels: dict[str, str]) -> None
         draft.add_attributes_of(key, row)
 
 
-def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> None:
+def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: LabelIndex) -> None:
     """Relations go into `rel_annotations`, as SGG-Benchmark reads them."""
     images: Spool[Record] = Spool()
     relations: Spool[list[Record]] = Spool()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.formats.choices import EXPORT_FORMATS, FOREIGN_FORMATS, LAYERS, NUMBERED_FORMATS, module_of
-from sgplatform.formats.vocabulary import Vocabulary
+from sgplatform.formats.label_index import LabelIndex
 from sgplatform.formats.writers import write_scenes
 from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph, layers
@@ -74,7 +74,7 @@ def export_dataset(
                 f"nothing to export: no scenes in {where or 'the store'} (layer {report.layer})"
             )
 
-    vocabulary = Vocabulary.of_store(store, dataset) if format in NUMBERED_FORMATS else None
+    vocabulary = LabelIndex.of_store(store, dataset) if format in NUMBERED_FORMATS else None
     written = write_scenes(format, chosen(), path, vocabulary)
     return replace(report, root=written.root, notes=written.notes)
 

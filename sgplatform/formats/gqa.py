@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners, id_text
-from sgplatform.formats.reading import Reading, image_fields
+from sgplatform.formats.read_context import ReadContext, image_fields
+from sgplatform.formats.record_builder import RecordBuilder, corners, id_text
 
 
-def read(reading: Reading) -> Iterator[Draft]:
+def read(reading: ReadContext) -> Iterator[RecordBuilder]:
     for image_id, graph in files.json_members(reading.path):
         with reading.record(place := reading.place(f"image {image_id}")):
             objects = graph["objects"].items()
-            draft = Draft(reading, place, records.name_from_id(image_id), image_fields(graph))
+            draft = RecordBuilder(reading, place, records.name_from_id(image_id), image_fields(graph))
             for key, row in objects:
                 draft.add_object(key, row["name"], corners(row["x"], row["y"], row["w"], row["h"]))
                 draft.add_attributes_of(key, row)

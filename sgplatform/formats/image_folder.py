@@ -11,8 +11,8 @@ from typing import Self
 
 from sgplatform.errors import InputError
 from sgplatform.images import matching
+from sgplatform.images.decoding import file_digest
 from sgplatform.images.finding import find_images
-from sgplatform.images.reading import file_digest
 from sgplatform.scene import ImageInfo
 
 

@@ -17,7 +17,7 @@ from sgplatform.scene import SceneGraph
 if TYPE_CHECKING:
     from sgplatform.catalog import Run
     from sgplatform.store import Store
-    from sgplatform.store.draft import Outcome
+    from sgplatform.store.write_plan import Outcome
 
 _FAILURES_RECORDED = 100
 """For each cause; each is a commit in the catalog."""
@@ -82,7 +82,7 @@ def _store_all(
     *,
     keep_splits: bool,
 ) -> None:
-    from sgplatform.store.draft import WriteOptions
+    from sgplatform.store.write_plan import WriteOptions
 
     written, relabelled = DiskSet(), set[tuple[str, str | None]]()
     report.replaced_labels = stored = 0

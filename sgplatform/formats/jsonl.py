@@ -7,10 +7,11 @@ from typing import Any
 
 import orjson
 
+from sgplatform import file_io
 from sgplatform.errors import InputError
 from sgplatform.formats import files
-from sgplatform.formats.draft import Draft, id_text, source_name
-from sgplatform.formats.reading import IMAGE_FLAGS, Reading
+from sgplatform.formats.read_context import IMAGE_FLAGS, ReadContext
+from sgplatform.formats.record_builder import RecordBuilder, id_text, source_name
 from sgplatform.formats.scores import ScoredRows, Table
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph
@@ -26,11 +27,11 @@ _OBJECT_FIELDS = {"id", "label", "box", "attributes", "score", "source", "iscrow
 _RELATION_FIELDS = {"subject", "predicate", "object", "score", "source", "salience", "count"}
 
 
-def read(reading: Reading) -> Iterator[Draft]:
+def read(reading: ReadContext) -> Iterator[RecordBuilder]:
     if files.json_opening(reading.path) == "[":
         raise InputError(f"{reading.path}: a JSON list, where the jsonl format has one scene on each line")
     reading.holds_predictions, names_a_model = _signs_of_predictions(reading.path)
-    for number, line in enumerate(files.text_lines(reading.path), 1):
+    for number, line in enumerate(file_io.text_lines(reading.path), 1):
         if not line.isspace():
             with reading.record(place := reading.place(f"line {number}")):
                 record = _parsed(line)
@@ -51,7 +52,7 @@ def _signs_of_predictions(path: Path) -> tuple[bool, str | None]:
     """Whether scored rows without a source prevail, and the first model that a line names."""
     scored, model = ScoredRows(), None
     has_scores = files.mentions(path, b'"score"')
-    for line in files.text_lines(path):
+    for line in file_io.text_lines(path):
         if '"annotated"' in line or not (has_scores or '"source"' in line):
             continue
         try:
@@ -69,8 +70,8 @@ def _signs_of_predictions(path: Path) -> tuple[bool, str | None]:
     return scored.prevail, None if scored.prevail else model
 
 
-def _draft(reading: Reading, place: str, record: dict[str, Any]) -> Draft:
-    draft = Draft(reading, place, record["image"], record)
+def _draft(reading: ReadContext, place: str, record: dict[str, Any]) -> RecordBuilder:
+    draft = RecordBuilder(reading, place, record["image"], record)
     draft.lists_labels = record.get("objects") is not None
     unknown = record.keys() - _SCENE_FIELDS
     for index, row in enumerate(record.get("objects") or ()):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from sgplatform import file_io
 from sgplatform.errors import InputError
 from sgplatform.formats import files
 from sgplatform.names import normalise
@@ -46,7 +47,7 @@ class LabelMap:
                 label_map._add([row["kind"]] if row.get("kind") else KINDS, row.get("from"), row.get("to"))
             return label_map
         try:
-            return cls(tomllib.loads("".join(files.text_lines(path))), str(name_or_path))
+            return cls(tomllib.loads("".join(file_io.text_lines(path))), str(name_or_path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"{path}: not TOML: {error}") from error
 

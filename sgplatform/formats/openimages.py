@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft
-from sgplatform.formats.reading import Reading
+from sgplatform.formats.read_context import ReadContext
+from sgplatform.formats.record_builder import RecordBuilder
 
 NOMINAL_SIDE = 1000
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -13,7 +13,7 @@ _COLUMNS = ("imageid", *(f"{column}{end}" for end in "12" for column in ("labeln
 _CODE_PREFIXES = ("/m/", "/g/", "/oi/")
 
 
-def read(reading: Reading) -> Iterator[Draft]:
+def read(reading: ReadContext) -> Iterator[RecordBuilder]:
     rows = files.csv_records(reading.path, _COLUMNS)
     names = _names(reading)
     with files.Groups() as groups:
@@ -27,7 +27,7 @@ def read(reading: Reading) -> Iterator[Draft]:
         size = {"width": NOMINAL_SIDE, "height": NOMINAL_SIDE, "nominal_size": True, "raw_boxes": True}
         for image_id in groups.remaining():
             with reading.record(place := reading.place(f"image {image_id}")):
-                draft = Draft(reading, place, records.name_from_id(image_id), size)
+                draft = RecordBuilder(reading, place, records.name_from_id(image_id), size)
                 for line, subject, predicate, target in groups.pop(image_id):
                     draft.place = reading.place(f"line {line}")
                     for end in [subject] if predicate == "is" else [subject, target]:
@@ -50,13 +50,13 @@ def _box(row: dict[str, str], end: str) -> list[float]:
     return box
 
 
-def _name(draft: Draft, names: dict[str, str], code: str) -> str:
+def _name(draft: RecordBuilder, names: dict[str, str], code: str) -> str:
     if code.lower() not in names and code.lower().startswith(_CODE_PREFIXES):
         draft.note("noted", "class code that no description file names, kept as the name", code)
     return names.get(code.lower(), code)
 
 
-def _names(reading: Reading) -> dict[str, str]:
+def _names(reading: ReadContext) -> dict[str, str]:
     names: dict[str, str] = {}
     for path in files.beside(reading.path, "*description*.csv", "*classes*.csv"):
         for _, cells in files.csv_rows(path):

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 from sgplatform.errors import InputError
 from sgplatform.formats.image_folder import ImageFolder
 from sgplatform.formats.report import Action
+from sgplatform.images.decoding import probe
 from sgplatform.images.matching import Claims
-from sgplatform.images.reading import probe
 from sgplatform.scene import SceneGraph, frames
 from sgplatform.spool import Spool
 
 if TYPE_CHECKING:
-    from sgplatform.formats.reading import Reading
+    from sgplatform.formats.read_context import ReadContext
 
 Placed = tuple[str, SceneGraph]
 """A scene, after its place in the annotation file."""
 Note = Callable[[Action, str, str], None]
 
 
-def with_pixels(scenes: Iterable[Placed], images: ImageFolder, reading: "Reading") -> Iterator[Placed]:
+def with_pixels(scenes: Iterable[Placed], images: ImageFolder, reading: "ReadContext") -> Iterator[Placed]:
     """All names are read first, since a later one may fit a file better."""
     claims: Claims[tuple[str, str]] = Claims()
     matched: Spool[tuple[str, SceneGraph, list[str]]] = Spool()
@@ -43,7 +43,7 @@ def with_pixels(scenes: Iterable[Placed], images: ImageFolder, reading: "Reading
         yield place, _on_file(scene, images, files[0], note) if len(files) == 1 else scene
 
 
-def _note(reading: "Reading", place: str, action: Action, cause: str, detail: str) -> None:
+def _note(reading: "ReadContext", place: str, action: Action, cause: str, detail: str) -> None:
     reading.report.add_finding(action, cause, f"{place}: {detail}" if detail else place)
 
 

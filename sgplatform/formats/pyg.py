@@ -12,7 +12,7 @@ import torch
 
 from sgplatform.chunks import in_chunks
 from sgplatform.errors import InputError
-from sgplatform.formats.vocabulary import Vocabulary
+from sgplatform.formats.label_index import LabelIndex
 from sgplatform.scene import SceneGraph
 
 if TYPE_CHECKING:  # importing it takes seconds, and writing the file does not need it
@@ -23,7 +23,7 @@ _TEXTS = ("image", "name", "dataset", "split")
 _SCENES_AT_ONCE = 2000
 
 
-def to_pyg(scene: SceneGraph, vocabulary: Vocabulary | None = None) -> "Data":
+def to_pyg(scene: SceneGraph, vocabulary: LabelIndex | None = None) -> "Data":
     """Objects are nodes: `x` is each box as fractions of the image, and `boxes` the same in pixels.
 
     With a vocabulary, names become the numbers `y`, `edge_type` and `attribute_type` (-1 if unknown). Without
@@ -39,7 +39,7 @@ def to_pyg(scene: SceneGraph, vocabulary: Vocabulary | None = None) -> "Data":
     return data
 
 
-def to_pyg_hetero(scene: SceneGraph, vocabulary: Vocabulary) -> "HeteroData":
+def to_pyg_hetero(scene: SceneGraph, vocabulary: LabelIndex) -> "HeteroData":
     """Nodes `object` and `attribute`, with the edges `relates` and `has`."""
     from sgplatform.pyg import HeteroData
 
@@ -58,7 +58,7 @@ def _description(scene: SceneGraph) -> dict[str, str]:
     return dict(zip(_TEXTS, (scene.id, scene.image.name, scene.dataset, scene.split or ""), strict=True))
 
 
-def _arrays(scene: SceneGraph, vocabulary: Vocabulary | None) -> dict[str, np.ndarray]:
+def _arrays(scene: SceneGraph, vocabulary: LabelIndex | None) -> dict[str, np.ndarray]:
     """PyG shifts the keys that hold `index` when it batches, and joins them along their last axis."""
     objects, relations, attributes = scene.objects, scene.relations, scene.attributes
     size = [scene.image.width, scene.image.height]
@@ -89,7 +89,7 @@ def _numbers(names: Iterable[str], table: Mapping[str, int]) -> np.ndarray:
     return np.array([table.get(name, -1) for name in names], np.int64)
 
 
-def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> None:
+def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: LabelIndex) -> None:
     """The `(data, slices)` that `InMemoryDataset.load` takes, of tensors and text alone."""
     parts: dict[str, list[Any]] = defaultdict(list)
     lengths: dict[str, array[int]] = defaultdict(lambda: array("q", [0]))
@@ -113,7 +113,7 @@ def _axis(key: str) -> int:
     return -1 if "index" in key else 0
 
 
-def load_pyg(path: str | Path) -> tuple["InMemoryDataset", Vocabulary]:
+def load_pyg(path: str | Path) -> tuple["InMemoryDataset", LabelIndex]:
     """The graphs of a `pyg` export, and what their numbers mean. No code in the file can run."""
     from sgplatform.pyg import Data, InMemoryDataset
 
@@ -136,4 +136,4 @@ def load_pyg(path: str | Path) -> tuple["InMemoryDataset", Vocabulary]:
         dataset.data = Data.from_dict(
             {key: one[0] if isinstance(one, list) else one for key, one in data.items()}
         )
-    return dataset, Vocabulary(*({name: number for number, name in enumerate(table)} for table in names))
+    return dataset, LabelIndex(*({name: number for number, name in enumerate(table)} for table in names))

@@ -7,10 +7,10 @@ from typing import Any
 
 from sgplatform.errors import InputError
 from sgplatform.formats.choices import IMPORT_FORMATS, module_of
-from sgplatform.formats.draft import source_name
 from sgplatform.formats.image_folder import ImageFolder
 from sgplatform.formats.label_map import LabelMap
-from sgplatform.formats.reading import Reading
+from sgplatform.formats.read_context import ReadContext
+from sgplatform.formats.record_builder import source_name
 from sgplatform.formats.report import ImportReport
 from sgplatform.names import normalise, normalise_split
 from sgplatform.scene import SceneGraph
@@ -41,7 +41,7 @@ def read_scenes(
         )
     if isinstance(label_map, str | Path):
         label_map = LabelMap.load(label_map)
-    reading = Reading(
+    reading = ReadContext(
         format,
         path,
         dataset=None if dataset is None else normalise(dataset),

@@ -7,8 +7,8 @@ from typing import Any
 import orjson
 
 from sgplatform.disk_set import DiskSet
-from sgplatform.formats.draft import id_text
-from sgplatform.formats.reading import IMAGE_FLAGS
+from sgplatform.formats.read_context import IMAGE_FLAGS
+from sgplatform.formats.record_builder import id_text
 from sgplatform.images.matching import SUFFIXES
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph

@@ -11,8 +11,8 @@ from torch.utils.data import Dataset
 from sgplatform.chunks import in_chunks
 from sgplatform.errors import NotFoundError
 from sgplatform.formats.exporting import in_layer
+from sgplatform.formats.label_index import LabelIndex
 from sgplatform.formats.pyg import to_pyg
-from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.names import normalise, normalise_split
 from sgplatform.scene import SceneGraph
 from sgplatform.store import Store, open_store
@@ -48,9 +48,9 @@ class SceneDataset(Dataset[Any]):
             raise NotFoundError(f"no images in dataset {dataset}" + (f", split {split}" if split else ""))
 
     @cached_property
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> LabelIndex:
         """Of the whole dataset's human labels, so that it is the same for every split."""
-        return Vocabulary.of_store(self._store(), self.dataset)
+        return LabelIndex.of_store(self._store(), self.dataset)
 
     def as_pyg(self) -> Self:
         """The same scenes as PyG `Data`, numbered by `vocabulary`, in place of any other transform."""

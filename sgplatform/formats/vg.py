@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft, corners, id_text
-from sgplatform.formats.reading import Reading, image_fields
+from sgplatform.formats.read_context import ReadContext, image_fields
+from sgplatform.formats.record_builder import RecordBuilder, corners, id_text
 from sgplatform.formats.records import Record
 from sgplatform.formats.scores import ScoredRows
 from sgplatform.scene import SceneGraph
@@ -17,7 +17,7 @@ from sgplatform.spool import Spool
 _PARTS = ("objects", "relationships", "attributes")
 
 
-def read(reading: Reading) -> Iterator[Draft]:
+def read(reading: ReadContext) -> Iterator[RecordBuilder]:
     images = _images(reading)
     reading.holds_predictions = _is_scored([reading.path, *_other_parts(reading.path)])
     with files.Groups() as others:
@@ -54,7 +54,7 @@ def _other_parts(path: Path) -> list[Path]:
     return [other for other in files.beside(path, "*") if other.name.lower() in wanted]
 
 
-def _images(reading: Reading) -> dict[str, Record]:
+def _images(reading: ReadContext) -> dict[str, Record]:
     found = files.beside(reading.path, "image_data.json")
     if (own := files.companion(reading.path, "image_data")).is_file():
         found = [own]
@@ -64,7 +64,7 @@ def _images(reading: Reading) -> dict[str, Record]:
         return {records.image_id(image): image for image in files.json_items(found[0])}
 
 
-def _records(reading: Reading, path: Path) -> Iterator[tuple[str, str, Record]]:
+def _records(reading: ReadContext, path: Path) -> Iterator[tuple[str, str, Record]]:
     for number, record in enumerate(files.json_items(path), 1):
         with reading.record(place := reading.place(f"record {number}", path)):
             key = records.image_id(record)
@@ -73,12 +73,12 @@ def _records(reading: Reading, path: Path) -> Iterator[tuple[str, str, Record]]:
             yield f"{place} (image {key})", key, record
 
 
-def _draft(reading: Reading, place: str, image: Record, parts: list[Record]) -> Draft:
+def _draft(reading: ReadContext, place: str, image: Record, parts: list[Record]) -> RecordBuilder:
     for part in parts:
         # Our exports describe the image in place, and a neighbouring image_data.json is someone else's.
         image = part if "file_name" in part else part | image
     objects, relations, described = ([row for part in parts for row in part.get(key) or ()] for key in _PARTS)
-    draft = Draft(reading, place, records.image_name(image), image_fields(image))
+    draft = RecordBuilder(reading, place, records.image_name(image), image_fields(image))
     draft.lists_labels = any(part.get("objects") is not None for part in parts)
     for row in objects:
         _add_object(draft, row)
@@ -111,7 +111,7 @@ def _key(row: Record) -> str:
     return id_text(row["id"] if "id" in row and "object_id" not in row else row["object_id"])
 
 
-def _add_object(draft: Draft, row: Record) -> None:
+def _add_object(draft: RecordBuilder, row: Record) -> None:
     key, names = _key(row), row["names"] if "names" in row else row["name"]
     names = [names] if isinstance(names, str) else names
     if len(names) > 1:

@@ -10,13 +10,14 @@ import h5py
 import numpy as np
 import orjson
 
+from sgplatform import file_io
 from sgplatform.chunks import in_chunks
 from sgplatform.errors import InputError
 from sgplatform.formats import files, records
-from sgplatform.formats.draft import Draft
-from sgplatform.formats.reading import Reading, image_fields
+from sgplatform.formats.label_index import LabelIndex
+from sgplatform.formats.read_context import ReadContext, image_fields
+from sgplatform.formats.record_builder import RecordBuilder
 from sgplatform.formats.sgg_benchmark import SKIPPED_IDS, ForLoader, image_id, split_number
-from sgplatform.formats.vocabulary import Vocabulary
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph, geometry
 from sgplatform.spool import Spool
@@ -31,7 +32,7 @@ _ATTRIBUTE_COLUMNS = 10
 _SCENES_AT_ONCE = 2000
 
 
-def read(reading: Reading) -> Iterator[Draft]:
+def read(reading: ReadContext) -> Iterator[RecordBuilder]:
     with reading.whole_file(reading.path, "the VG-SGG layout"):
         arrays, long_side = _arrays(reading.path)
     names = _vocabularies(reading, "attributes" in arrays)
@@ -43,7 +44,7 @@ def read(reading: Reading) -> Iterator[Draft]:
         with reading.record(place := reading.place(f"row {row}")):
             fields = {} if split is None else {"split": _SPLITS.get(split, f"split {split}")}
             name = records.image_name(image)
-            draft = Draft(reading, f"{place} ({name})", name, fields | image_fields(image))
+            draft = RecordBuilder(reading, f"{place} ({name})", name, fields | image_fields(image))
             scale = max(float(image["width"]), float(image["height"])) / long_side
             boxes, relations = _rows(arrays["boxes"], *span[:2]), _rows(arrays["relationships"], *span[2:])
             centres, sizes = np.hsplit(arrays["boxes"][boxes].astype(float) * scale, 2)
@@ -77,7 +78,7 @@ def _rows(table: np.ndarray, first: int, last: int) -> slice:
 def _arrays(path: Path) -> tuple[dict[str, np.ndarray], int]:
     if not h5py.is_hdf5(path):
         raise InputError(f"{path}: not an HDF5 file; is the format right?")
-    with files.naming_failures(path), h5py.File(path) as file:
+    with file_io.naming_failures(path), h5py.File(path) as file:
         long_side = next((side for side in _LONG_SIDES if f"boxes_{side}" in file), _LONG_SIDES[0])
         if missing := [key for key in (f"boxes_{long_side}", *_REQUIRED) if key not in file]:
             raise InputError(f"{path}: not the VG-SGG layout: it lacks {', '.join(missing)}")
@@ -85,7 +86,7 @@ def _arrays(path: Path) -> tuple[dict[str, np.ndarray], int]:
         return arrays | {"boxes": file[f"boxes_{long_side}"][:]}, long_side
 
 
-def _vocabularies(reading: Reading, with_attributes: bool) -> dict[str, dict[int, str]]:
+def _vocabularies(reading: ReadContext, with_attributes: bool) -> dict[str, dict[int, str]]:
     found = []
     for path in _beside(reading.path, "dicts", "*dict*.json"):
         with reading.whole_file(path, "VG-SGG dictionaries"):
@@ -110,7 +111,7 @@ def _vocabularies(reading: Reading, with_attributes: bool) -> dict[str, dict[int
     return names
 
 
-def _images(reading: Reading, rows: int) -> list[dict[str, Any]]:
+def _images(reading: ReadContext, rows: int) -> list[dict[str, Any]]:
     counts = []
     for path in _beside(reading.path, "image_data", "image_data*.json", "img_data*.json"):
         with reading.whole_file(path, "a list of images"):
@@ -144,7 +145,7 @@ _IDS = np.empty(0, np.int64)
 _NO_ROWS = _Columns(np.empty((0, 4)), _IDS, _IDS, _IDS, _IDS.reshape(0, 2), _IDS, np.empty((0, 5), np.int32))
 
 
-def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: Vocabulary) -> list[str]:
+def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: LabelIndex) -> list[str]:
     """Also writes STEM-dicts.json and STEM-image_data.json. Returns what users of other loaders must know."""
     for_loader = ForLoader(scenes)
     ids = dict(zip(_KINDS, (vocabulary.labels, vocabulary.predicates, vocabulary.attributes), strict=True))

@@ -6,11 +6,11 @@ from typing import Any
 
 from sgplatform.errors import InputError
 from sgplatform.formats import files
-from sgplatform.formats.draft import Draft, whole_number
-from sgplatform.formats.reading import Reading, image_fields
+from sgplatform.formats.read_context import ReadContext, image_fields
+from sgplatform.formats.record_builder import RecordBuilder, whole_number
 
 
-def read(reading: Reading) -> Iterator[Draft]:
+def read(reading: ReadContext) -> Iterator[RecordBuilder]:
     labels, predicates = _vocabulary(reading, "objects.json"), _vocabulary(reading, "predicates.json")
     sizes: dict[str, Any] = {}
     for path in files.beside(reading.path, "*image_metadata.json"):
@@ -25,7 +25,7 @@ def read(reading: Reading) -> Iterator[Draft]:
                 size = sizes[other]
             if not isinstance(rows, list):
                 raise InputError("not a list of relations")
-            draft = Draft(reading, place, name, image_fields(size) | {"raw_boxes": True})
+            draft = RecordBuilder(reading, place, name, image_fields(size) | {"raw_boxes": True})
             for row in rows:
                 subject, target = (
                     _object(draft, row["subject"], labels),
@@ -35,7 +35,7 @@ def read(reading: Reading) -> Iterator[Draft]:
             yield draft
 
 
-def _object(draft: Draft, end: dict[str, Any], labels: dict[int, str]) -> tuple[Any, ...]:
+def _object(draft: RecordBuilder, end: dict[str, Any], labels: dict[int, str]) -> tuple[Any, ...]:
     """There are no object ids: class and box identify an object."""
     key = (end["category"], *end["bbox"])
     if key not in draft:
@@ -44,7 +44,7 @@ def _object(draft: Draft, end: dict[str, Any], labels: dict[int, str]) -> tuple[
     return key
 
 
-def _vocabulary(reading: Reading, name: str) -> dict[int, str]:
+def _vocabulary(reading: ReadContext, name: str) -> dict[int, str]:
     if not (found := files.beside(reading.path, name)):
         raise InputError(f"{reading.path}: the vrd format needs {name} in the same folder")
     names = list(files.json_items(reading.uses(found[0])))

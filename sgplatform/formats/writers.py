@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sgplatform.formats import files
+from sgplatform import file_io
 from sgplatform.formats.choices import EXPORT_FORMATS, FOREIGN_FORMATS, NUMBERED_FORMATS, module_of
 from sgplatform.formats.file_names import NamedByFile
-from sgplatform.formats.vocabulary import Vocabulary
+from sgplatform.formats.label_index import LabelIndex
 from sgplatform.scene import SceneGraph
 
 _PARTLY_LABELLED = (
@@ -33,16 +33,16 @@ class Written:
 
 
 def write_scenes(
-    format: str, scenes: Iterable[SceneGraph], path: str | Path, vocabulary: Vocabulary | None = None
+    format: str, scenes: Iterable[SceneGraph], path: str | Path, vocabulary: LabelIndex | None = None
 ) -> Written:
     """An existing file is replaced only once the new one is whole.
 
     Formats that hold numbers for names take them from `vocabulary`, and add new names to it.
     """
     write = importlib.import_module(module_of(format, EXPORT_FORMATS)).write
-    numbering = [vocabulary or Vocabulary()] if format in NUMBERED_FORMATS else []
+    numbering = [vocabulary or LabelIndex()] if format in NUMBERED_FORMATS else []
     root, counts = None, Counter[str]()
-    with files.replacing(Path(path)) as staged:
+    with file_io.replacing(Path(path)) as staged:
         if format in FOREIGN_FORMATS:
             root = (named := NamedByFile(scenes)).root
             scenes = _counted(named, counts, has_crowds=format == "coco")

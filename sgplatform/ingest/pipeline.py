@@ -11,24 +11,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from sgplatform.backbones.batching import Batches
+from sgplatform.backbones.device import pick_device
 from sgplatform.errors import InputError
+from sgplatform.images.decoding import file_digest, read_image
 from sgplatform.images.finding import Failure
 from sgplatform.images.paths import ImagePath, image_path
-from sgplatform.images.reading import file_digest, read_image
 from sgplatform.ingest import workers as processes
 from sgplatform.ingest.profile import ProfileLike, load_profile
 from sgplatform.ingest.streams import batched_by, in_threads
 from sgplatform.models.attributes.head import KIND, AttributeHead
-from sgplatform.models.batching import Batches
 from sgplatform.models.detectors.base import Detector, Picture, scaled
 from sgplatform.models.detectors.loading import DetectorLike, chosen_detector
 from sgplatform.models.detectors.settings import DETR_FEATURES
-from sgplatform.models.device import pick_device
-from sgplatform.models.embeddings import embed_labels
 from sgplatform.models.relations.base import RelationModel
+from sgplatform.models.relations.loading import load_model
 from sgplatform.models.relations.selection import relate
+from sgplatform.modelzoo.lookup import find_model
 from sgplatform.scene import Attributes, Objects, SceneGraph
-from sgplatform.training.registry import find_model, load_model
+from sgplatform.text.embeddings import embed_labels
 
 if TYPE_CHECKING:
     from sgplatform.store import Store

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from sgplatform.chunks import in_chunks
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
+from sgplatform.images.decoding import file_digest, probe
 from sgplatform.images.finding import Failure
 from sgplatform.images.paths import ImagePath
-from sgplatform.images.reading import file_digest, probe
 from sgplatform.ingest.choice import Choice
-from sgplatform.ingest.patience import Patience
 from sgplatform.ingest.report import Tally
 from sgplatform.ingest.streams import in_threads
+from sgplatform.retry import Patience
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.store import Store
-from sgplatform.store.draft import Outcome, WriteOptions
+from sgplatform.store.write_plan import Outcome, WriteOptions
 
 Hashed = tuple[ImagePath, str]
 FILES_A_CHECK = 256

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.images.reading import ImageSettings
+from sgplatform.images.decoding import ImageSettings
 from sgplatform.locations import bundled
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.detectors.tiles import TilingSettings
 from sgplatform.models.relations.selection import Selection
-from sgplatform.models.settings import read_toml, settings_from
+from sgplatform.modelzoo.settings import read_toml, settings_from
 
 DEFAULT_PROFILE = "photo"
 

@@ -15,11 +15,11 @@ from sgplatform.formats.report import ImportReport
 from sgplatform.images.finding import LISTED_AHEAD, Failure, Found, Paths, find_images
 from sgplatform.images.paths import ImagePath, image_path
 from sgplatform.ingest.choice import Choice
-from sgplatform.ingest.patience import Patience
 from sgplatform.ingest.planning import Planner, hash_files
 from sgplatform.ingest.report import IngestReport, Tally
 from sgplatform.names import DEFAULT_DATASET, check_name, normalise, normalise_split
 from sgplatform.progress import progress_bar
+from sgplatform.retry import Patience
 from sgplatform.scene import SceneGraph
 from sgplatform.store import Store
 

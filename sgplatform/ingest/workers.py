@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from sgplatform import children
-from sgplatform.children import Child
+from sgplatform import subprocesses
 from sgplatform.errors import ModelError
+from sgplatform.subprocesses import Child
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -54,7 +54,7 @@ def spread(
     try:
         for _ in range(workers):
             processes.append(
-                process := children.start(f"{__name__}:serve", env={"OMP_NUM_THREADS": str(threads)})
+                process := subprocesses.start(f"{__name__}:serve", env={"OMP_NUM_THREADS": str(threads)})
             )
             threading.Thread(target=_listen, args=(process, packed, inbox), daemon=True).start()
         while workers:
@@ -71,7 +71,7 @@ def spread(
                 raise value
     finally:
         for process in processes:
-            children.stop(process)
+            subprocesses.stop(process)
 
 
 def _listen(process: Child, work: bytes, inbox: "queue.SimpleQueue[tuple[Child, int, Any]]") -> None:
@@ -94,7 +94,7 @@ def _listen(process: Child, work: bytes, inbox: "queue.SimpleQueue[tuple[Child, 
 
 def serve() -> None:
     """A worker's main function. It ends at its next message if the parent has died."""
-    replies = children.replies()
+    replies = subprocesses.replies()
 
     def take() -> list[Any]:
         _send(replies, (_NEXT, None))

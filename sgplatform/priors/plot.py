@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sgplatform.errors import InputError
-from sgplatform.formats.files import replacing
+from sgplatform.file_io import replacing
 from sgplatform.names import normalise
 from sgplatform.priors.statistics import Moments, PairStatistics, Statistics
 

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sgplatform.errors import InputError
-from sgplatform.models.embeddings import DEFAULT_ENCODER
 from sgplatform.names import normalise
 from sgplatform.priors.arrays import categories_of, predicates_of, rows_of, statistics_to_arrays
-from sgplatform.priors.similarity import label_vectors
 from sgplatform.priors.statistics import CategoryPair, Statistics
 from sgplatform.priors.walk import Walk
 from sgplatform.scene.geometry import Floats, Ints
+from sgplatform.text.embeddings import DEFAULT_ENCODER
+from sgplatform.text.label_vectors import label_vectors
 
 DEFAULT_BALANCE = 0.5
 DEFAULT_TEMPERATURE = 0.07

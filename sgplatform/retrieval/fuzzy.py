@@ -13,8 +13,8 @@ from sgplatform.retrieval.pattern import Conjunction, Pattern, PatternError
 from sgplatform.retrieval.ranking import ranked_rows
 from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.scope import Scope
-from sgplatform.retrieval.vocabulary import Role, Vocabulary
-from sgplatform.retrieval.words import kin
+from sgplatform.retrieval.stored_names import Role, StoredNames
+from sgplatform.text.word_forms import kin
 
 if TYPE_CHECKING:
     from sgplatform.retrieval.search import Quality
@@ -41,7 +41,7 @@ _DIRECTIONS = (
 )
 
 
-def relaxations(text: str, vocabulary: Vocabulary) -> list[Tier]:
+def relaxations(text: str, vocabulary: StoredNames) -> list[Tier]:
     @cache
     def widen(role: Role, phrase: str, names: tuple[str, ...]) -> tuple[str, ...]:
         found = {*names, *vocabulary.inflections(role, phrase), *(kin(phrase) & vocabulary.names[role])}
@@ -66,7 +66,7 @@ def relaxations(text: str, vocabulary: Vocabulary) -> list[Tier]:
 
 def _by_meaning(phrase: str, names: list[str]) -> list[tuple[float, str]]:
     """Cosines and names, nearest first, of those that point in no other direction than the phrase."""
-    from sgplatform.models.embeddings import embed_labels
+    from sgplatform.text.embeddings import embed_labels
 
     def directions(name: str) -> set[int]:
         words = ["atop"] if name == "on" else name.split()

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from sgplatform.retrieval.clauses import Phrase, Reading, Token, best_readings, split_clauses
 from sgplatform.retrieval.pattern import Attribute, Conjunction, Pattern, PatternError, Relation, Variable
-from sgplatform.retrieval.reading import Phrase, Reading, Token, best_readings, split_clauses
-from sgplatform.retrieval.vocabulary import ROLES, Role, Vocabulary
-from sgplatform.retrieval.words import NUMBER_WORDS
+from sgplatform.retrieval.stored_names import ROLES, Role, StoredNames
+from sgplatform.text.word_forms import NUMBER_WORDS
 
 MAX_VARIABLES = 8
 MAX_ATTRIBUTES = 8
@@ -25,12 +25,12 @@ Widening = Callable[[Role, str, tuple[str, ...]], tuple[str, ...]]
 """Given a role, the user's words and the names they stand for, the names to search for instead."""
 
 
-def parse(text: str, vocabulary: Vocabulary, widen: Widening | None = None) -> Pattern:
+def parse(text: str, vocabulary: StoredNames, widen: Widening | None = None) -> Pattern:
     return _Parser(text, vocabulary, widen).pattern()
 
 
 class _Parser:
-    def __init__(self, text: str, vocabulary: Vocabulary, widen: Widening | None) -> None:
+    def __init__(self, text: str, vocabulary: StoredNames, widen: Widening | None) -> None:
         self._text, self._vocabulary, self._widen = text, vocabulary, widen
         self._variables: dict[str, Variable] = {}
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from sgplatform.errors import InputError
+from sgplatform.retrieval.clauses import spans, split_clauses
 from sgplatform.retrieval.compiler import compile_search
 from sgplatform.retrieval.parser import parse
 from sgplatform.retrieval.pattern import Pattern, PatternError
 from sgplatform.retrieval.ranking import ranked_rows
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
-from sgplatform.retrieval.reading import spans, split_clauses
 from sgplatform.retrieval.scope import Scope
-from sgplatform.retrieval.vocabulary import Role, Vocabulary
+from sgplatform.retrieval.stored_names import Role, StoredNames
 from sgplatform.store.schema import node_key
 
 if TYPE_CHECKING:
@@ -111,14 +111,14 @@ def _parse(text: str, reader: Reader) -> Pattern:
         for role, label in NODE_LABELS.items()
     }
     try:
-        return parse(text, Vocabulary(own_words))
+        return parse(text, StoredNames(own_words))
     except PatternError:
         pass
     return parse(text, stored_vocabulary(reader))
 
 
-def stored_vocabulary(reader: Reader) -> Vocabulary:
-    return Vocabulary(
+def stored_vocabulary(reader: Reader) -> StoredNames:
+    return StoredNames(
         {
             role: reader.value(f"MATCH (n:{label}:Sgp) RETURN collect(n.name)")
             for role, label in NODE_LABELS.items()

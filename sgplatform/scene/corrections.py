@@ -10,7 +10,7 @@ from sgplatform.errors import InputError
 from sgplatform.names import normalise
 from sgplatform.scene.columns import Objects
 from sgplatform.scene.geometry import Floats
-from sgplatform.synonyms import canonical
+from sgplatform.text.synonyms import canonical
 
 Box = tuple[float, ...]
 Kind = Literal["object", "relation", "attribute"]

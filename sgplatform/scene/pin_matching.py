@@ -9,7 +9,7 @@ from sgplatform.scene import geometry
 from sgplatform.scene.columns import Objects
 from sgplatform.scene.corrections import Pin, objects_of
 from sgplatform.scene.geometry import Floats, Ints, Mask
-from sgplatform.synonyms import canonical
+from sgplatform.text.synonyms import canonical
 
 SAME_THING_IOU = 0.5
 ANY_LABEL_IOU = 0.8

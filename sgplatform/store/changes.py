@@ -7,12 +7,12 @@ from typing import Self
 
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.limits import check_limits
-from sgplatform.store import identity, pair_statistics, reading, schema, vocabulary
+from sgplatform.store import identity, name_counts, pair_statistics, record_reader, schema
 from sgplatform.store.connection import Run
-from sgplatform.store.draft import Draft, Outcome, WriteOptions
 from sgplatform.store.record import ImageRecord
+from sgplatform.store.row_writer import replace_rows
 from sgplatform.store.rows import ImageRows, rows_of
-from sgplatform.store.writing import replace_rows
+from sgplatform.store.write_plan import Outcome, WriteOptions, WritePlan
 
 ROWS_A_TRANSACTION = 50_000
 """Larger transactions spread the cost of the statistics, and need more of the engine's memory."""
@@ -49,14 +49,14 @@ class Change:
                 rows = rows_of(old) if old else _NOTHING, rows_of(new) if new else _NOTHING
                 if rows[0] != rows[1]:
                     self.rows[image_id] = rows
-        self._names = vocabulary.count(new for _, new in self.rows.values())
-        self._names.subtract(vocabulary.count(old for old, _ in self.rows.values()))
+        self._names = name_counts.count(new for _, new in self.rows.values())
+        self._names.subtract(name_counts.count(old for old, _ in self.rows.values()))
         self._statistics = pair_statistics.difference(
             *([state[image_id] for image_id in self.rows if image_id in state] for state in (before, after))
         )
 
     def commit(self, run: Run) -> None:
-        unused = vocabulary.add(run, self._names)
+        unused = name_counts.add(run, self._names)
         replace_rows(run, list(self.rows.values()))
         pair_statistics.update(run, self._statistics)
         schema.delete_nodes(run, unused)
@@ -79,7 +79,9 @@ class Batch:
     def write(self, run: Run) -> list[Outcome]:
         files = [scene for scene in self.scenes if scene.image.digest]
         ids = {scene.id for scene in files}
-        ids.update(reading.ids_at(run, {path for one in self.scenes for path in one.image.paths}).values())
+        ids.update(
+            record_reader.ids_at(run, {path for one in self.scenes for path in one.image.paths}).values()
+        )
         names = {(one.dataset, one.image.name) for one in self.scenes if not one.image.digest}
         if self._options.attach:
             paths = {(one.dataset, path) for one in files for path in (one.image.name, *one.image.paths)}
@@ -90,7 +92,7 @@ class Batch:
         return outcomes
 
     def _plan(self, before: Mapping[str, ImageRecord]) -> tuple[Change, list[Outcome]]:
-        draft = Draft(before.values(), self.scenes, self._options)
+        draft = WritePlan(before.values(), self.scenes, self._options)
         change = Change(before, draft.records)
         for outcome in draft.outcomes:
             if outcome.image in change.rows:
@@ -101,17 +103,17 @@ class Batch:
 def attach_files(run: Run, ids: list[str]) -> list[tuple[str, str]]:
     """Give these images without pixels their stored files. Return a note wherever that is unclear."""
     before = _read(run, identity.ids_fitting(run, _names_of(run, ids)))
-    draft = Draft(before.values(), [], _DEFAULTS)
+    draft = WritePlan(before.values(), [], _DEFAULTS)
     Change(before, draft.records).commit(run)
     return draft.unattached
 
 
 def _names_of(run: Run, ids: Iterable[str]) -> set[tuple[str, str]]:
-    return {(dataset, name) for _, dataset, name, _ in reading.read_names(run, ids)}
+    return {(dataset, name) for _, dataset, name, _ in record_reader.read_names(run, ids)}
 
 
 def _read(run: Run, ids: set[str]) -> dict[str, ImageRecord]:
-    return {record.id: record for record in reading.read_records(run, sorted(ids))}
+    return {record.id: record for record in record_reader.read_records(run, sorted(ids))}
 
 
 def in_transactions(scenes: Iterable[SceneGraph]) -> Iterator[list[SceneGraph]]:
@@ -130,14 +132,14 @@ def in_transactions(scenes: Iterable[SceneGraph]) -> Iterator[list[SceneGraph]]:
 
 def edit_records(run: Run, ids: list[str], edit: Callable[[ImageRecord], ImageRecord]) -> list[str]:
     """Return the ids of those that changed. One that is left in no dataset goes."""
-    before = {record.id: record for record in reading.read_records(run, ids)}
+    before = {record.id: record for record in record_reader.read_records(run, ids)}
     change = Change(before, {record.id: record for record in map(edit, before.values()) if record.entries})
     change.commit(run)
     return list(change.rows)
 
 
 def edit_record(run: Run, image_id: str, edit: Callable[[ImageRecord], ImageRecord]) -> ImageRecord:
-    before = reading.read_record(run, image_id)
+    before = record_reader.read_record(run, image_id)
     after = edit(before)
     Change({image_id: before}, {image_id: after}).commit(run)
     return after

@@ -11,7 +11,15 @@ from sgplatform.chunks import in_chunks
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
 from sgplatform.priors.statistics import PairStatistics, Statistics
-from sgplatform.store import pair_statistics, queue, reading, schema, similarity, vocabulary, writing
+from sgplatform.store import (
+    category_links,
+    name_counts,
+    pair_statistics,
+    queue,
+    record_reader,
+    row_writer,
+    schema,
+)
 from sgplatform.store.connection import Connection, Run
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import ImageRows, record_of, rows_of, shown_record
@@ -32,14 +40,14 @@ def check(
 ) -> list[Difference]:
     """`run` must hold the write lock, so that `connection` reads the same state."""
     differences: list[Difference] = []
-    names: vocabulary.Names = Counter()
+    names: name_counts.Names = Counter()
     statistics: dict[str, Statistics] = defaultdict(lambda: defaultdict(PairStatistics))
     stale: list[tuple[ImageRows, ImageRows]] = []
     ids = DiskSet(record[0] for record in connection.stream("MATCH (i:Image:Sgp) RETURN i.id", {}))
-    for chunk in in_chunks(ids, reading.IMAGES_A_READ):
-        for stored in reading.read_rows(run, chunk).values():
+    for chunk in in_chunks(ids, record_reader.IMAGES_A_READ):
+        for stored in record_reader.read_rows(run, chunk).values():
             record, expected = _before_upgrade(stored) if earlier_format else _recomputed(stored)
-            names.update(vocabulary.count([expected]))
+            names.update(name_counts.count([expected]))
             for dataset, part in pair_statistics.counted([record]).items():
                 for pair, values in part.items():
                     statistics[dataset][pair].add(values)
@@ -52,7 +60,7 @@ def check(
                     ):
                         stored.layers[layer] = rows
                 stale.append((stored, expected))
-    stored_names = vocabulary.read(run)
+    stored_names = name_counts.read(run)
     differences += [
         Difference(f"{label} count", name, stored_names[label, name], names[label, name])
         for label, name in sorted({*names, *stored_names})
@@ -64,8 +72,8 @@ def check(
             run, [node_key(*name) for name, uses in stored_names.items() if not uses and not names[name]]
         )
         names.subtract(stored_names)
-        unused = vocabulary.add(run, names)
-        writing.replace_rows(run, stale)
+        unused = name_counts.add(run, names)
+        row_writer.replace_rows(run, stale)
         if prior_differences:
             _rebuild_prior(run, statistics)
         schema.delete_nodes(run, unused)
@@ -166,12 +174,14 @@ def _similarity_differences(run: Run, statistics: Mapping[str, Statistics]) -> I
                 observed[category] += values.count
     for name, rows in run("MATCH (c:Category:Sgp) RETURN c.name, coalesce(c.observed, 0)"):
         yield from _differences("category rows", name, rows, observed[name])
-    most_observed = sorted(observed, key=lambda name: (-observed[name], name))[: similarity.MOST_CATEGORIES]
-    stored, wanted = similarity.read(run), similarity.links(most_observed)
+    most_observed = sorted(observed, key=lambda name: (-observed[name], name))[
+        : category_links.MOST_CATEGORIES
+    ]
+    stored, wanted = category_links.read(run), category_links.links(most_observed)
     for name in sorted({*stored, *wanted}):
         # Embeddings differ in their last digits between machines, so the weakest link may come, go or change.
         weights = (sorted(side.get(name, {}).values(), reverse=True) for side in (stored, wanted))
-        gaps = (abs(a - b) for a, b in zip_longest(*weights, fillvalue=similarity.LEAST_COSINE))
+        gaps = (abs(a - b) for a, b in zip_longest(*weights, fillvalue=category_links.LEAST_COSINE))
         if (name in stored) != (name in wanted) or max(gaps, default=0) > 1e-3:
             yield Difference("similarity", name, stored.get(name), wanted.get(name))
 
@@ -179,8 +189,8 @@ def _similarity_differences(run: Run, statistics: Mapping[str, Statistics]) -> I
 def _rebuild_prior(run: Run, statistics: Mapping[str, Statistics]) -> None:
     run("MATCH (n:CategoryPair:Sgp) DETACH DELETE n")
     run("MATCH (c:Category:Sgp) REMOVE c.observed")
-    similarity.save(run, similarity.read(run), {})
+    category_links.save(run, category_links.read(run), {})
     ends: Counter[str] = Counter()
     for dataset, pairs in statistics.items():
         ends.update(pair_statistics.save(run, dataset, {}, pairs))
-    similarity.update(run, ends)
+    category_links.update(run, ends)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sgplatform import children
+from sgplatform import subprocesses
 from sgplatform.errors import InputError, NotFoundError, StoreError
 
 DATABASE = "sgp"
@@ -85,7 +85,7 @@ class Access:
 def join(folder: Path) -> tuple[Access, socket.socket]:
     """How to reach the engine, and the socket that keeps it running until it is closed."""
     layout = Layout(folder)
-    engine: children.Child | None = None
+    engine: subprocesses.Child | None = None
     deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
         if joined := _try_join(layout):
@@ -140,11 +140,11 @@ def _is_free(layout: Layout) -> bool:
         return False
 
 
-def _start(layout: Layout) -> children.Child:
+def _start(layout: Layout) -> subprocesses.Child:
     with layout.log.open("ab") as log:
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         # A relative cache folder must not follow the engine into the store.
         cache = {"SGP_CACHE": str(Path(name).resolve())} if (name := os.environ.get("SGP_CACHE")) else {}
-        return children.start(
+        return subprocesses.start(
             "sgplatform.store.engine:main", str(layout.folder), env=cache, cwd=layout.folder, **streams
         )

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.images import matching
+from sgplatform.images.decoding import file_digest
 from sgplatform.images.paths import ImagePath, image_path, refuse_credentials
-from sgplatform.images.reading import file_digest
-from sgplatform.store import identity, reading
+from sgplatform.store import identity, record_reader
 from sgplatform.store.connection import Run
 from sgplatform.store.schema import node_key
 
@@ -22,7 +22,7 @@ def image_id(run: Run, text: str, dataset: str | None, *, indexed: bool) -> str:
     if _listed(run, [text], dataset):
         return text
     path = image_path(text)
-    last_there = _listed(run, reading.ids_at(run, [str(path.resolve())]).values(), dataset)
+    last_there = _listed(run, record_reader.ids_at(run, [str(path.resolve())]).values(), dataset)
     if _is_file(path):
         for found in _listed(run, [file_digest(path)], dataset):
             return found
@@ -34,7 +34,7 @@ def image_id(run: Run, text: str, dataset: str | None, *, indexed: bool) -> str:
     if not ids:
         raise NotFoundError(f"no image {text} in {where}")
     if len(ids) > 1:
-        stored = reading.read_images(run, ids[:_MOST_LISTED])
+        stored = record_reader.read_images(run, ids[:_MOST_LISTED])
         choices = ", ".join(
             f"{one[:8]} ({its.image.uri or 'no file'})" for one, its in sorted(stored.items())
         )
@@ -50,7 +50,7 @@ def _is_file(path: ImagePath) -> bool:
 
 
 def _listed(run: Run, ids: Iterable[str], dataset: str | None) -> list[str]:
-    stored = reading.read_images(run, ids)
+    stored = record_reader.read_images(run, ids)
     return sorted(one for one in stored if dataset is None or dataset in stored[one].datasets)
 
 
@@ -59,7 +59,7 @@ def _by_name(run: Run, name: str, dataset: str | None, indexed: bool) -> list[st
     for ids in _candidates(run, name, dataset) if indexed else [_scanned(run, name)]:
         found = [
             (matching.fit_picture(name, its_name, paths), one)
-            for one, its_dataset, its_name, paths in reading.read_names(run, ids)
+            for one, its_dataset, its_name, paths in record_reader.read_names(run, ids)
             if dataset in (None, its_dataset)
         ]
         if any(fit and fit.same_name for fit, _ in found):

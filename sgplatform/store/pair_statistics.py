@@ -16,7 +16,7 @@ from sgplatform.priors.statistics import (
     tally,
 )
 from sgplatform.scene import SceneGraph
-from sgplatform.store import schema, similarity
+from sgplatform.store import category_links, schema
 from sgplatform.store.connection import Run
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import LAYER_ID_LENGTH
@@ -87,7 +87,7 @@ def update(run: Run, change: Difference) -> None:
                     recount[pair] = set(total.predicates)
         changed.update(_recount(run, dataset, recount))
         ends.update(save(run, dataset, stored, changed))
-    similarity.update(run, ends)
+    category_links.update(run, ends)
 
 
 def save(run: Run, dataset: str, stored: Statistics, changed: Statistics) -> Counter[str]:

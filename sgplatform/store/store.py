@@ -24,12 +24,13 @@ from sgplatform.store.schema import node_key
 
 if TYPE_CHECKING:
     from sgplatform.catalog import Catalog
+    from sgplatform.modelzoo.versions import ModelVersion
     from sgplatform.priors.statistics import Statistics
     from sgplatform.scene import ImageInfo, SceneGraph
     from sgplatform.store.changes import WriteCounts
-    from sgplatform.store.draft import Outcome, WriteOptions
-    from sgplatform.store.reading import StoredImage
     from sgplatform.store.record import ImageRecord
+    from sgplatform.store.record_reader import StoredImage
+    from sgplatform.store.write_plan import Outcome, WriteOptions
 
 T = TypeVar("T")
 Result = TypeVar("Result")
@@ -88,6 +89,9 @@ class Store:
         url = os.environ.get("SGP_CATALOG")
         return Catalog(lambda create: self.folder if create else self._folder_if_any(), url)
 
+    def model_versions(self) -> list[ModelVersion]:
+        return self.catalog.models()
+
     def write(self, scenes: Iterable[SceneGraph]) -> WriteCounts:
         """Store scenes and the statistics that follow from them, in one transaction.
 
@@ -108,7 +112,7 @@ class Store:
     ) -> WriteCounts:
         """Store any number of scenes in several transactions. `on_written` gets the size of each."""
         from sgplatform.store.changes import Batch, WriteCounts, in_transactions
-        from sgplatform.store.draft import WriteOptions
+        from sgplatform.store.write_plan import WriteOptions
 
         counts, batch_of = WriteCounts(), partial(Batch, options=options or WriteOptions())
         batches = (batch_of(some).planned_ahead() for some in in_transactions(scenes))
@@ -153,13 +157,13 @@ class Store:
 
     def listed_ids(self, dataset: str | None = None, split: str | None = None) -> DiskSet:
         """As `image_ids`, but not held in memory."""
-        from sgplatform.store.reading import list_ids
+        from sgplatform.store.record_reader import list_ids
 
         return despite_commits(partial(list_ids, self._connection, *self._selection(dataset, split)))
 
     def images(self, ids: Iterable[str]) -> dict[str, StoredImage]:
         """Those of the ids that are stored, without their scenes."""
-        from sgplatform.store.reading import read_images
+        from sgplatform.store.record_reader import read_images
 
         return {
             image_id: stored._replace(image=self._relocated(stored.image))
@@ -176,7 +180,7 @@ class Store:
         self, dataset: str | None = None, split: str | None = None, ids: Iterable[str] | None = None
     ) -> Iterator[SceneGraph]:
         """Stream one scene for each image and dataset: that dataset's human labels, then the predictions."""
-        from sgplatform.store.reading import read_records
+        from sgplatform.store.record_reader import read_records
 
         selection = self._selection(dataset, split)
         ids = self.listed_ids(*selection) if ids is None else ids
@@ -188,7 +192,7 @@ class Store:
         return self.record(self.image_id(image, dataset)).fullest_scene(dataset)
 
     def record(self, image_id: str) -> ImageRecord:
-        from sgplatform.store.reading import read_record
+        from sgplatform.store.record_reader import read_record
 
         return self._with_uploads(read_record(self._read, image_id))
 
@@ -200,7 +204,7 @@ class Store:
 
     def ids_at(self, paths: Iterable[str]) -> dict[str, str]:
         """The id of the image that was last seen at each path, for the paths that are known."""
-        from sgplatform.store.reading import ids_at
+        from sgplatform.store.record_reader import ids_at
 
         return ids_at(self._read, paths)
 
@@ -222,8 +226,8 @@ class Store:
 
     def refuse_to_overwrite(self, output: str | Path) -> None:
         """Raise if the file is a stored picture, by its path or by its bytes."""
+        from sgplatform.images.decoding import file_digest
         from sgplatform.images.matching import SUFFIXES
-        from sgplatform.images.reading import file_digest
 
         path = Path(output)
         if path.is_file() and (
@@ -238,7 +242,7 @@ class Store:
 
         self._selection(dataset, None)
         if not self._is_current():
-            from sgplatform.store.reading import read_records
+            from sgplatform.store.record_reader import read_records
             from sgplatform.store.upgrading import newly_held_out
 
             if normalise(dataset) in newly_held_out(self._read):
@@ -258,7 +262,7 @@ class Store:
                 count(i.predicted_by) AS with_predictions""",
             {"dataset": dataset},
         )
-        # Neo4j 2026 answers an empty store with one row of nulls.
+        # A dataset that is removed while this reads has no name.
         return sorted(
             (row for row in rows if row["dataset"]), key=lambda row: (row["dataset"], row["split"] or "")
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from sgplatform.chunks import in_chunks
 from sgplatform.names import is_held_out
-from sgplatform.store import checking, identity, queue, reading
+from sgplatform.store import checking, identity, queue, record_reader
 from sgplatform.store.connection import Connection, Run
 from sgplatform.store.schema import EARLIER_HELD_OUT_SPLITS, collected, node_key, run_rows
 
@@ -15,7 +15,7 @@ _IMAGES_A_TRANSACTION = 5000
 
 
 def upgrade(connection: Connection, transaction: Callable[[Callable[[Run], Any]], Any]) -> None:
-    ids = reading.list_ids(connection, None, None)
+    ids = record_reader.list_ids(connection, None, None)
     if len(ids) > _IMAGES_A_TRANSACTION:
         logging.getLogger(__name__).warning("Upgrading the store's %s images, once", f"{len(ids):,}")
     ranked, stale = queue.is_ready(connection.read), bool(newly_held_out(connection.read))
@@ -65,4 +65,4 @@ def _index(run: Run, ids: list[str]) -> bool:
         SET m.alias = row[2], m.held_out = row[3]""",
         entries,
     )
-    return any(map(checking.is_stale, reading.read_rows(run, corrected).values()))
+    return any(map(checking.is_stale, record_reader.read_rows(run, corrected).values()))

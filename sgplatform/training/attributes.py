@@ -20,8 +20,8 @@ from sgplatform.models.attributes.network import AttributeNetwork
 from sgplatform.models.attributes.people import names_a_person
 from sgplatform.models.detectors.cached import CachedDetector
 from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
-from sgplatform.models.settings import settings_from
+from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
+from sgplatform.modelzoo.settings import settings_from
 from sgplatform.names import HUMAN
 from sgplatform.progress import tracked
 from sgplatform.scene import Attributes, SceneGraph

@@ -8,7 +8,6 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from sgplatform.errors import InputError
-from sgplatform.models.folder import Seen, Trained
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.loading import network_of
 from sgplatform.models.relations.selection import (
@@ -19,7 +18,8 @@ from sgplatform.models.relations.selection import (
     relate,
     uncluttered,
 )
-from sgplatform.models.settings import settings_from
+from sgplatform.modelzoo.folder import Seen, Trained
+from sgplatform.modelzoo.settings import settings_from
 from sgplatform.progress import tracked
 from sgplatform.scene import Relations, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Mask

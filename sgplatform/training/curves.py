@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sgplatform.models.folder import ModelCard
+from sgplatform.modelzoo.folder import ModelCard
 
 
 def plot_curves(card: ModelCard, path: Path) -> None:

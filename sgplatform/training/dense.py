@@ -8,6 +8,7 @@ import torch
 from scipy.special import logit
 from torch import Tensor
 
+from sgplatform.backbones.device import mixed, training_dtype
 from sgplatform.errors import InputError
 from sgplatform.evaluation.average_precision import mean_average_precision
 from sgplatform.models.detectors.base import KIND
@@ -15,9 +16,8 @@ from sgplatform.models.detectors.dense import DenseSettings, added_classes, hint
 from sgplatform.models.detectors.dense_network import DenseHead
 from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.settings import STRIDE, DetectorSettings
-from sgplatform.models.device import mixed, training_dtype
-from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
-from sgplatform.models.settings import settings_from
+from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
+from sgplatform.modelzoo.settings import settings_from
 from sgplatform.priors.arrays import rows_of
 from sgplatform.progress import tracked
 from sgplatform.scene import ImageInfo, Objects, SceneGraph, geometry

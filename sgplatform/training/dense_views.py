@@ -11,17 +11,17 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
-from sgplatform.images.reading import file_of, read_upright
+from sgplatform.backbones.device import mixed
+from sgplatform.images.decoding import file_of, read_upright
 from sgplatform.models.detectors.base import Picture
 from sgplatform.models.detectors.dense import DenseSettings
 from sgplatform.models.detectors.dense_network import Reduction
 from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.settings import STRIDE
-from sgplatform.models.device import mixed
-from sgplatform.models.vector_cache import VectorCache
 from sgplatform.scene import ImageInfo, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints
 from sgplatform.training.job import fingerprint
+from sgplatform.vector_cache import VectorCache
 
 _LONGEST_PIECE = 1280
 _LEAST_VISIBLE, _LARGE_PART = 0.4, 96

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from sgplatform.errors import InputError
-from sgplatform.models.folder import Trained
+from sgplatform.modelzoo.folder import Trained
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.geometry import Ints

@@ -14,9 +14,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from sgplatform.backbones.device import mixed, training_dtype
 from sgplatform.chunks import in_chunks
 from sgplatform.errors import InputError, ModelError
-from sgplatform.models.device import mixed, training_dtype
 from sgplatform.progress import progress_bar
 
 Example = TypeVar("Example")

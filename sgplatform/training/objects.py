@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from sgplatform.errors import InputError
-from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
-from sgplatform.models.objects import KIND, ClassifierSettings, ObjectClassifier
-from sgplatform.models.settings import settings_from
+from sgplatform.models.detectors.box_classifier import KIND, ClassifierSettings, ObjectClassifier
+from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
+from sgplatform.modelzoo.settings import settings_from
 from sgplatform.priors.arrays import rows_of
 from sgplatform.progress import tracked
 from sgplatform.training.job import Job, with_pixels

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from sgplatform.backbones.device import training_dtype
 from sgplatform.errors import InputError
 from sgplatform.evaluation.average_precision import mean_average_precision
 from sgplatform.models.detectors.base import KIND, Detector
@@ -21,9 +22,8 @@ from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.settings import LONGEST_SIDE
 from sgplatform.models.detectors.tiled import TiledDetector
 from sgplatform.models.detectors.trunk import Trunk
-from sgplatform.models.device import training_dtype
-from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
-from sgplatform.models.settings import settings_from
+from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
+from sgplatform.modelzoo.settings import settings_from
 from sgplatform.progress import tracked
 from sgplatform.scene import SceneGraph
 from sgplatform.training.job import Job, with_pixels

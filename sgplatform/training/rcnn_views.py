@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from sgplatform.images.reading import file_of, read_upright
+from sgplatform.images.decoding import file_of, read_upright
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.priors.arrays import rows_of
 from sgplatform.scene import ImageInfo, Objects, SceneGraph, geometry

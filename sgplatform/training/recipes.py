@@ -7,7 +7,7 @@ from typing import Any
 
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.locations import bundled
-from sgplatform.models.settings import read_toml, settings_from
+from sgplatform.modelzoo.settings import read_toml, settings_from
 from sgplatform.training.loop import Schedule
 
 

@@ -1,4 +1,4 @@
-"""Finds models by name: bundled ones, a store's versions, and folders. Only loading one imports torch."""
+"""Lists, describes and compares models, and adds new versions to a store."""
 
 from __future__ import annotations
 
@@ -6,95 +6,20 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from sgplatform.errors import InputError, NotFoundError
-from sgplatform.locations import bundled
-from sgplatform.models.folder import CARD, ModelCard, digest_of, read_card
+from sgplatform.errors import InputError
+from sgplatform.modelzoo.folder import CARD, ModelCard, read_card
+from sgplatform.modelzoo.lookup import DEFAULT_MODELS, FoundModel, bundled_models, find_model, stored_models
 
 if TYPE_CHECKING:
-    import torch
-
-    from sgplatform.catalog import ModelVersion
-    from sgplatform.models.relations.network import RelationNetwork
     from sgplatform.store import Store
-
-DEFAULT_MODELS = {"relations": "photo", "attributes": "attributes", "detector": "photo-detector"}
-_REFERENCE = re.compile(r"(?P<name>[^:@]+)(:(?P<version>\d+))?(@(?P<digest>[0-9a-f]{8}))?")
-
-
-class FoundModel(NamedTuple):
-    name: str
-    """With the version, for a stored one."""
-    folder: Path
-    stored: ModelVersion | None = None
-
-    @property
-    def version(self) -> str:
-        """The `source` of its predictions."""
-        return f"{self.name}@{digest_of(self.folder, read_card(self.folder))}"
-
-
-def bundled_models() -> dict[str, FoundModel]:
-    folders = (card.parent for card in sorted(bundled("models").glob(f"*/{CARD}")))
-    return {folder.name: FoundModel(folder.name, folder) for folder in folders}
-
-
-def _stored_models(store: Store | None) -> list[FoundModel]:
-    versions = store.catalog.models() if store else []
-    return [FoundModel(f"{each.name}:{each.version}", each.folder, each) for each in versions]
-
-
-def find_model(
-    store: Store | None,
-    model: str | Path | None = None,
-    *,
-    kind: str = "relations",
-    fallback: str | None = None,
-) -> FoundModel:
-    """A bundled name, a stored `name` (its latest version) or `name:version`, or a folder.
-
-    None is the store's default of this kind, else `fallback`, else the bundled default.
-    """
-    stored = _stored_models(store)
-    if model is None:
-        for found in stored:
-            if found.stored and found.stored.is_default and found.stored.kind == kind:
-                return found
-        if not (model := fallback or DEFAULT_MODELS.get(kind)):
-            raise NotFoundError(f"the store has no default model of {kind}; name one")
-    if isinstance(model, str) and (parts := _REFERENCE.fullmatch(model.strip().casefold())):
-        wanted = f"{parts['name']}:{parts['version']}" if parts["version"] else parts["name"]
-        for found in reversed([*bundled_models().values(), *stored]):
-            named = wanted in (found.name, found.name.partition(":")[0])
-            if named and (not parts["digest"] or found.version.endswith(parts["digest"])):
-                return found
-    if (folder := Path(model).expanduser()).joinpath(CARD).is_file():
-        return FoundModel(read_card(folder).name, folder)
-    names = ", ".join([*bundled_models(), *(found.name for found in stored)])
-    raise NotFoundError(f"{model} is not a folder with a {CARD}, nor one of the models: {names}")
-
-
-def load_model(
-    store: Store | None = None,
-    model: str | Path | None = None,
-    *,
-    device: str | torch.device | None = None,
-    fallback: str | None = None,
-) -> RelationNetwork:
-    """The relation model that `find_model` finds, ready to score."""
-    found = find_model(store, model, fallback=fallback)
-
-    from sgplatform.models.device import pick_device
-    from sgplatform.models.relations.loading import load_folder
-
-    return load_folder(found.folder, pick_device(device), found.name)
 
 
 def list_models(store: Store | None = None) -> list[dict[str, Any]]:
     """The bundled models, then the store's. Metrics are on each model's own validation scenes."""
-    stored = _stored_models(store)
+    stored = stored_models(store)
     defaults = DEFAULT_MODELS | {
         each.stored.kind: each.name for each in stored if each.stored and each.stored.is_default
     }

@@ -12,10 +12,10 @@ from torch import Tensor
 from sgplatform.errors import InputError
 from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import score_model
-from sgplatform.models.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.models.relations.loading import architecture_named, network_of
-from sgplatform.models.relations.network import RelationNetwork, Vocabulary
-from sgplatform.models.settings import settings_from
+from sgplatform.models.relations.network import ModelVocabulary, RelationNetwork
+from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
+from sgplatform.modelzoo.settings import settings_from
 from sgplatform.priors.statistics import PairStatistics, Statistics
 from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
@@ -105,7 +105,9 @@ def _new_network(job: Job, scenes: Sequence[SceneGraph], parent: RelationNetwork
             raise InputError(f"{card.name} is a {card.architecture} model, not a {recipe.architecture} one")
         inherited, table = inherited | card.vocabulary, card.settings | table
         statistics = _summed(job.parent.statistics, statistics)
-    vocabulary = Vocabulary(**{key: old + sorted(names[key] - set(old)) for key, old in inherited.items()})
+    vocabulary = ModelVocabulary(
+        **{key: old + sorted(names[key] - set(old)) for key, old in inherited.items()}
+    )
     settings = settings_from(kind.Settings, table, f"[network] of {recipe.name}")
     network = kind(settings, vocabulary, statistics).to(job.device)
     network.prepare(scenes)

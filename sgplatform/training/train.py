@@ -11,9 +11,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from sgplatform.backbones.device import pick_device
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.models.device import pick_device
-from sgplatform.models.folder import Trained, read_card
+from sgplatform.modelzoo.folder import Trained, read_card
+from sgplatform.modelzoo.lookup import FoundModel, bundled_models, find_model
 from sgplatform.names import normalise
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import SceneGraph
@@ -70,9 +71,9 @@ def train(
     name = registry.checked_name(name or re.sub(r"[^\w.-]+", "-", suggested).strip(".-")[:80])
     if folder and folder.exists() and any(folder.iterdir()):
         raise InputError(f"{out} is not empty; give a new folder")
-    if not folder and name in registry.bundled_models():
+    if not folder and name in bundled_models():
         raise InputError(f"{name} is a bundled model; give yours another name")
-    parent = registry.find_model(store, start) if (start := start_from or plan.start_from) else None
+    parent = find_model(store, start) if (start := start_from or plan.start_from) else None
     choice = {"dataset": dataset, "split": split, "where": where, "source": source}
     choice |= {"started_from": parent.version if parent else None}
     choice = {key: value for key, value in choice.items() if value}
@@ -83,9 +84,7 @@ def train(
         training, validation = choose_scenes(store, dataset, plan.schedule.validation, split, where, source)
         if str(recipe).casefold() in _TEACHING and _only_corrections(training):
             if not start_from:
-                parent = (
-                    registry.bundled_models().get(plan.name) or _corrected_model(store, training) or parent
-                )
+                parent = bundled_models().get(plan.name) or _corrected_model(store, training) or parent
             plan = read_recipe("corrections", settings)
             choice["started_from"] = run.results["started_from"] = parent and parent.version
         verdicts = [scene.corrections for scene in training if scene.corrections]
@@ -102,7 +101,7 @@ def train(
             card = replace(trained.card, name=name, data=choice | trained.card.data)
             folder = folder or registry.new_model_folder(store, name)
             replace(trained, card=card).save(folder)
-            found = registry.FoundModel(name, folder) if out else registry.register(store, name, folder)
+            found = FoundModel(name, folder) if out else registry.register(store, name, folder)
         if card.curves:
             plot_curves(card, folder / "curves.png")
         sizes = len(training), len(validation), len(card.curves)
@@ -118,12 +117,12 @@ def _only_corrections(scenes: Sequence[SceneGraph]) -> bool:
     )
 
 
-def _corrected_model(store: Store, scenes: Sequence[SceneGraph]) -> registry.FoundModel | None:
+def _corrected_model(store: Store, scenes: Sequence[SceneGraph]) -> FoundModel | None:
     """The model that made most of the relations on the corrected scenes."""
     sources = Counter(source for scene in scenes if scene.corrections for source in scene.relations.sources)
     for source, _ in sources.most_common():
         with suppress(NotFoundError):
-            found = registry.find_model(store, source)
+            found = find_model(store, source)
             if found.version == source and read_card(found.folder).architecture == Recipe.architecture:
                 return found
     return None

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from sgplatform.retrieval.search import NODE_LABELS
-from sgplatform.retrieval.vocabulary import ROLES, Role
+from sgplatform.retrieval.stored_names import ROLES, Role
 from sgplatform.store import Store
 from sgplatform.store.schema import node_key
 

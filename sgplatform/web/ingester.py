@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import anyio
 
-from sgplatform import children
+from sgplatform import subprocesses
 from sgplatform.errors import InputError, ModelError, SgpError
 from sgplatform.images.paths import ImagePath
 
@@ -16,14 +16,14 @@ class Ingester:
 
     def __init__(self, location: str, profile: str | None, device: str | None) -> None:
         self._arguments = location, profile or "", device or ""
-        self._process: children.Child | None = None
+        self._process: subprocesses.Child | None = None
         self.turn = anyio.CapacityLimiter(1)
 
     def ingest(self, path: ImagePath, dataset: str) -> None:
         """The caller must have the `turn`."""
         if not self._process or self._process.poll() is not None:
             self.close()
-            self._process = children.start(f"{__name__}:work", *self._arguments)
+            self._process = subprocesses.start(f"{__name__}:work", *self._arguments)
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
         with suppress(BrokenPipeError):
@@ -38,11 +38,11 @@ class Ingester:
     def close(self) -> None:
         if process := self._process:
             self._process = None
-            children.stop(process)
+            subprocesses.stop(process)
 
 
 def work(location: str, profile: str, device: str) -> None:
-    answers = children.replies()
+    answers = subprocesses.replies()
 
     from sgplatform.ingest import Pipeline, ingest_images
     from sgplatform.store import open_store

@@ -16,8 +16,8 @@ import psutil
 import pytest
 
 from sgplatform.errors import InputError
+from sgplatform.images.decoding import file_of, read_upright
 from sgplatform.images.finding import find_images
-from sgplatform.images.reading import file_of, read_upright
 from sgplatform.locations import bundled, cache_dir
 from tests.conftest import run_sgp
 from tests.faults.harness import PICTURES, Command, job, wait_for  # noqa: F401

@@ -11,10 +11,10 @@ from PIL import Image
 from sgplatform import corrections as c
 from sgplatform.errors import ConflictError, InputError, StoreError
 from sgplatform.formats import export_dataset, import_dataset
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.retrieval.library import run_query
 from sgplatform.retrieval.search import find
-from sgplatform.retrieval.similarity import similar
+from sgplatform.retrieval.similar_scenes import similar
 from sgplatform.scene import ImageInfo, SceneBuilder, layers
 from sgplatform.store import open_store
 

@@ -14,7 +14,7 @@ from sgplatform.errors import InputError
 from sgplatform.formats import read_scenes
 from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
-from sgplatform.models.relations.loading import network_of
+from sgplatform.models.relations.loading import load_model, network_of
 from sgplatform.models.relations.selection import relate
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import Attributes, SceneGraph, layers
@@ -22,7 +22,6 @@ from sgplatform.store.record import Corrected, ImageRecord
 from sgplatform.training.calibration import annotated, calibration_error
 from sgplatform.training.job import Job
 from sgplatform.training.recipes import read_recipe
-from sgplatform.training.registry import load_model
 from tests.conftest import run_sgp
 from tests.models.test_attributes import QUICK, painted
 from tests.training.worlds import job, world

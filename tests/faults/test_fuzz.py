@@ -14,7 +14,7 @@ from PIL import Image
 from sgplatform.errors import InputError, SgpError
 from sgplatform.formats import write_scenes
 from sgplatform.formats.choices import IMPORT_FORMATS
-from sgplatform.images.reading import probe, read_upright
+from sgplatform.images.decoding import probe, read_upright
 from sgplatform.retrieval.search import find
 from sgplatform.scene import ImageInfo
 from sgplatform.store.changes import Batch

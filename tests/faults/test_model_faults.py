@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 from sgplatform.errors import ModelError
+from sgplatform.hub.checksums import checked
+from sgplatform.hub.download import model_folder
 from sgplatform.locations import bundled
-from sgplatform.models.checksums import checked
-from sgplatform.models.folder import CARD, WEIGHTS, Trained
-from sgplatform.models.hub import model_folder
-from sgplatform.models.vector_cache import VectorCache
+from sgplatform.modelzoo.folder import CARD, WEIGHTS, Trained
+from sgplatform.vector_cache import VectorCache
 from tests.conftest import run_sgp
 from tests.faults.harness import Command, job  # noqa: F401
 from tests.faults.test_fuzz import damaged_bytes

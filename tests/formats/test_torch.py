@@ -8,8 +8,8 @@ from torch.utils.data import DataLoader
 
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.formats import (
+    LabelIndex,
     SceneDataset,
-    Vocabulary,
     import_dataset,
     load_pyg,
     to_pyg,
@@ -53,7 +53,7 @@ def test_graphs_without_numbers_and_with_attribute_nodes(scenes):
     assert Batch.from_data_list([to_pyg(one) for one in scenes]).labels == [
         list(one.objects.labels) for one in scenes
     ]
-    (vocabulary := Vocabulary()).include(scenes[0])
+    (vocabulary := LabelIndex()).include(scenes[0])
     graph = to_pyg_hetero(scenes[0], vocabulary)
     assert graph["object", "relates", "object"].edge_index.T.tolist() == scenes[0].relations.pairs.tolist()
     assert graph["object", "has", "attribute"].edge_index[0].tolist() == scenes[0].attributes.owners.tolist()
@@ -63,7 +63,7 @@ def test_graphs_without_numbers_and_with_attribute_nodes(scenes):
 
 
 def test_a_pickled_object_is_refused(tmp_path):
-    torch.save((Vocabulary(), {}), tmp_path / "other.pt")
+    torch.save((LabelIndex(), {}), tmp_path / "other.pt")
     with pytest.raises(InputError, match="not a pyg export"):
         load_pyg(tmp_path / "other.pt")
 

@@ -5,7 +5,7 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
-from sgplatform.images.reading import ImageSettings, probe, read_image
+from sgplatform.images.decoding import ImageSettings, probe, read_image
 
 ASKING = ImageSettings(place_and_time=True)
 GRAZ = {

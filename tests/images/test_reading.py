@@ -8,8 +8,8 @@ from skimage import data
 
 from sgplatform.drawing.canvas import picture_of
 from sgplatform.errors import InputError
+from sgplatform.images.decoding import ImageSettings, file_digest, probe, read_upright
 from sgplatform.images.finding import find_images
-from sgplatform.images.reading import ImageSettings, file_digest, probe, read_upright
 
 CLEAN = Image.fromarray(data.chelsea())
 GREY = CLEAN.convert("L")

@@ -8,17 +8,17 @@ import torch
 from PIL import Image
 from skimage import data
 
-from sgplatform.images.reading import probe
+from sgplatform.backbones.cuda_graphs import Replayed
+from sgplatform.images.decoding import probe
 from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.detectors.dense_network import REDUCED_CHANNELS, DenseHead, DenseShape
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.detectors.tiles import TilingSettings
-from sgplatform.models.embeddings import DEFAULT_ENCODER
-from sgplatform.models.replaying import Replayed
-from sgplatform.models.vector_cache import VectorCache
 from sgplatform.scene import Objects, geometry
+from sgplatform.text.embeddings import DEFAULT_ENCODER
+from sgplatform.vector_cache import VectorCache
 
 pytestmark = pytest.mark.cuda
 LABELS = ["person", "hat", "horse"]

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from skimage import data
 
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.ingest import Pipeline, Profile, ingest_images, load_profile
 from sgplatform.ingest.streams import batched_by, in_threads
 from sgplatform.scene import Objects, SceneGraph, geometry
@@ -70,7 +70,7 @@ def test_finished_moved_and_copied_files_are_not_decoded_again(store, photos, pi
     first = ingest_images(store, photos, profile=pipeline)
     assert (first.ingested, first.skipped) == (2, 1)
 
-    monkeypatch.setattr("sgplatform.images.reading._identified", None)
+    monkeypatch.setattr("sgplatform.images.decoding._identified", None)
     moved = photos.rename(photos.with_name("moved"))
     again = ingest_images(store, moved, dataset="other", profile=pipeline)
     assert (again.ingested, again.skipped) == (0, 3)

@@ -13,7 +13,8 @@ from PIL import Image
 from skimage import data
 
 from sgplatform.errors import InputError, ModelError
-from sgplatform.images.reading import probe
+from sgplatform.hub.download import load_pretrained
+from sgplatform.images.decoding import probe
 from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.detectors.answers import objects_from
@@ -23,7 +24,6 @@ from sgplatform.models.detectors.loading import chosen_detector, load_detector
 from sgplatform.models.detectors.settings import DETR, DETR_FEATURES, DetectorSettings
 from sgplatform.models.detectors.tiled import TiledDetector
 from sgplatform.models.detectors.tiles import TilingSettings
-from sgplatform.models.hub import load_pretrained
 from sgplatform.scene import ImageInfo, Objects, geometry
 from tests.models.small_detectors import SMALL_MODELS, ZERO_SHOT_MODELS
 

@@ -7,15 +7,15 @@ from PIL import Image, ImageDraw
 from skimage import data
 
 from sgplatform.errors import ModelError
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.attributes.people import POSES
 from sgplatform.models.attributes.teacher import Teacher
 from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.models.folder import read_card
+from sgplatform.modelzoo.folder import read_card
+from sgplatform.modelzoo.lookup import find_model
 from sgplatform.scene import Attributes, Objects, SceneGraph
-from sgplatform.training.registry import find_model
 
 QUICK = DetectorSettings(short_side=256)
 PAINTS = {"red": (200, 25, 30), "green": (40, 150, 50), "blue": (30, 70, 200), "yellow": (240, 220, 40)}

@@ -10,7 +10,7 @@ from torchvision import ops
 
 from sgplatform.errors import InputError
 from sgplatform.evaluation import evaluate, evaluate_detector
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.models.detectors.dense import DenseSettings, joined, lifted, merged_boxes
 from sgplatform.models.detectors.dense_boxes import moved, offsets_between, overlaps, sample_grids
 from sgplatform.models.detectors.loading import load_detector

@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 from PIL import Image
 from skimage import data
 
+from sgplatform.backbones.device import pick_device
 from sgplatform.errors import InputError, ModelError
-from sgplatform.images.reading import probe
+from sgplatform.hub.download import load_pretrained, model_folder
+from sgplatform.images.decoding import probe
 from sgplatform.models.detectors.cached import CachedDetector
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.pooling import pool_boxes
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
-from sgplatform.models.device import pick_device
-from sgplatform.models.embeddings import embed_labels
-from sgplatform.models.hub import load_pretrained, model_folder
 from sgplatform.scene import Objects, SceneGraph, geometry
+from sgplatform.text.embeddings import embed_labels
 
 SMALL = DetectorSettings(DETR, short_side=256, min_score=0.9)
 

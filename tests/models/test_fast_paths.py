@@ -12,15 +12,15 @@ from safetensors.torch import load_file
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from sgplatform.images.reading import probe
+from sgplatform.backbones.cuda_graphs import Replayed
+from sgplatform.hub.download import WEIGHTS, model_folder
+from sgplatform.images.decoding import probe
 from sgplatform.models.detectors.base import scaled
 from sgplatform.models.detectors.detr_network import _attention_by_rows
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.resnet import HAS_ONEDNN, FrozenResNet, _max_pooled
 from sgplatform.models.detectors.resnet_int8 import Int8ResNet, measure_ranges
 from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.models.hub import WEIGHTS, model_folder
-from sgplatform.models.replaying import Replayed
 from sgplatform.scene import geometry
 
 needs_x86 = pytest.mark.skipif(not HAS_ONEDNN, reason="8 bits need an x86 CPU with AVX2")

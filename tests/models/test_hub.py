@@ -11,17 +11,17 @@ from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
 from safetensors.numpy import load_file, save
 
 from sgplatform.errors import ModelError
+from sgplatform.hub.cache import file_hash, tensors_hash
+from sgplatform.hub.download import WEIGHTS, model_folder, weights_digest
+from sgplatform.hub.pins import PINS
 from sgplatform.locations import bundled
 from sgplatform.models.attributes.teacher import DEFAULT_TEACHER
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.settings import DETR, DETR_FEATURES, DetectorSettings
-from sgplatform.models.embeddings import DEFAULT_ENCODER
-from sgplatform.models.hub import WEIGHTS, model_folder, weights_digest
-from sgplatform.models.hub_cache import file_hash, tensors_hash
-from sgplatform.models.pins import PINS
 from sgplatform.models.relations.avr import AvrSettings
-from sgplatform.models.settings import read_toml
+from sgplatform.modelzoo.settings import read_toml
+from sgplatform.text.embeddings import DEFAULT_ENCODER
 
 LATER = "f" * 40
 

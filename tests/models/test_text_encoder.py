@@ -3,8 +3,8 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from sgplatform.models.embeddings import DEFAULT_ENCODER
-from sgplatform.models.text_encoder import TextEncoder
+from sgplatform.text.embeddings import DEFAULT_ENCODER
+from sgplatform.text.encoder import TextEncoder
 
 
 def test_it_equals_transformers():

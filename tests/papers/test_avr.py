@@ -8,17 +8,16 @@ from PIL import Image
 
 from sgplatform.errors import InputError
 from sgplatform.formats import read_scenes
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.models.relations import avr_layers
 from sgplatform.models.relations.avr import AvrSettings, Network
-from sgplatform.models.relations.loading import network_of
-from sgplatform.models.relations.network import Vocabulary
+from sgplatform.models.relations.loading import load_model, network_of
+from sgplatform.models.relations.network import ModelVocabulary
 from sgplatform.priors.prior import Prior
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import ImageInfo, Objects, Relations, SceneGraph
 from sgplatform.training.job import Job
 from sgplatform.training.recipes import read_recipe
-from sgplatform.training.registry import load_model
 from tests.conftest import run_sgp
 
 SCENE = SceneGraph(
@@ -26,7 +25,7 @@ SCENE = SceneGraph(
     Objects([[20, 10, 60, 90], [40, 50, 120, 90], [30, 0, 50, 20]], ["man", "horse", "hat"]),
     Relations([[0, 1], [0, 1], [0, 2]], ["ride", "on", "wear"], counts=[2, 1, 1]),
 )
-VOCABULARY = Vocabulary(["hat", "horse", "man"], ["wear", "ride", "on"])
+VOCABULARY = ModelVocabulary(["hat", "horse", "man"], ["wear", "ride", "on"])
 SMALL = {"backbone": "timm/resnet50.a1_in1k", "short_side": 64, "width": 16, "channels": 4}
 
 

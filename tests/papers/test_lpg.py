@@ -9,10 +9,10 @@ from PIL import Image, ImageDraw
 from sgplatform.errors import InputError, ModelError
 from sgplatform.evaluation import Protocol, evaluate, score_model
 from sgplatform.formats import read_scenes
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.models.relations.loading import network_of
 from sgplatform.models.relations.lpg import Layer, LpgSettings, Network
-from sgplatform.models.relations.network import Vocabulary
+from sgplatform.models.relations.network import ModelVocabulary
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import Attributes, ImageInfo, Objects, Relations, SceneGraph
 from sgplatform.training.job import Job
@@ -26,7 +26,7 @@ SCENE = SceneGraph(
     ),
     Relations([[0, 1], [0, 2], [0, 3]], ["sit on", "watch", "wear"]),
 )
-VOCABULARY = Vocabulary(sorted(SCENE.objects.labels), SCENE.relations.predicates)
+VOCABULARY = ModelVocabulary(sorted(SCENE.objects.labels), SCENE.relations.predicates)
 
 
 def network(**switches):

@@ -6,8 +6,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from sgplatform.priors.export import prior_to_pyg
-from sgplatform.priors.stored import load_prior
+from sgplatform.formats.prior_graph import prior_to_pyg
+from sgplatform.retrieval.stored_prior import load_prior
 from sgplatform.scene import ImageInfo, Objects, Relations, SceneGraph
 from tests.conftest import run_sgp
 

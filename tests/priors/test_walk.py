@@ -8,12 +8,12 @@ from sgplatform.errors import InputError
 from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import score_model
 from sgplatform.formats import read_scenes
+from sgplatform.models.relations.prior_model import PriorModel
 from sgplatform.priors.arrays import statistics_from_arrays, statistics_to_arrays
-from sgplatform.priors.model import PriorModel
 from sgplatform.priors.prior import Prior
-from sgplatform.priors.similarity import glove_vectors, label_vectors
 from sgplatform.priors.statistics import statistics_of, tally
 from sgplatform.scene import ImageInfo, SceneGraph
+from sgplatform.text.label_vectors import glove_vectors, label_vectors
 from tests import strategies
 
 GLOVE = """\

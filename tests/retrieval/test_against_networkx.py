@@ -10,13 +10,13 @@ from sgplatform.retrieval import candidates
 from sgplatform.retrieval.parser import parse
 from sgplatform.retrieval.pattern import PatternError
 from sgplatform.retrieval.search import explain, find
-from sgplatform.retrieval.vocabulary import Vocabulary
+from sgplatform.retrieval.stored_names import StoredNames
 from sgplatform.scene import ImageInfo, SceneBuilder
 from sgplatform.store import search_keys
 from tests.retrieval.reference import expected_rows
 
 LABELS, PREDICATES, ATTRIBUTES = ("person", "horse", "traffic light"), ("on", "next to"), ("red", "wooden")
-VOCABULARY = Vocabulary({"object": LABELS, "predicate": PREDICATES, "attribute": ATTRIBUTES})
+VOCABULARY = StoredNames({"object": LABELS, "predicate": PREDICATES, "attribute": ATTRIBUTES})
 
 
 def random_layer(rng, source):

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from sgplatform.retrieval.parser import parse
 from sgplatform.retrieval.pattern import PatternError
-from sgplatform.retrieval.vocabulary import Vocabulary
+from sgplatform.retrieval.stored_names import StoredNames
 
-VOCABULARY = Vocabulary(
+VOCABULARY = StoredNames(
     {
         "object": [
             *("person", "horse", "car", "tree", "traffic light", "light", "glass", "glasses", "bus", "shelf"),
@@ -117,7 +117,7 @@ def test_errors_point_at_the_place(text, place, message):
 
 
 def test_an_ambiguous_clause_asks_for_quotes():
-    vocabulary = Vocabulary({"object": ["car", "car park", "tree"], "predicate": ["park behind", "behind"]})
+    vocabulary = StoredNames({"object": ["car", "car park", "tree"], "predicate": ["park behind", "behind"]})
     with pytest.raises(PatternError, match="use quotes") as error:
         parse("car park behind tree", vocabulary)
     assert '"car park" "behind" "tree"' in str(error.value)

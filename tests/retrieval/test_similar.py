@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.retrieval import similarity
+from sgplatform.retrieval import similar_scenes
 from sgplatform.retrieval.candidates import Candidates
-from sgplatform.retrieval.similarity import similar
+from sgplatform.retrieval.similar_scenes import similar
 from tests.conftest import run_sgp
 from tests.retrieval.test_against_networkx import random_batches
 from tests.retrieval.test_find import scene
@@ -26,7 +26,7 @@ def test_stopping_early_changes_nothing(store, monkeypatch):
         }
         best = list(similar(store, query, limit=5, **options))
         with monkeypatch.context() as patch:
-            patch.setattr(similarity, "_LabelCandidates", lambda *_: Candidates(every_image))
+            patch.setattr(similar_scenes, "_LabelCandidates", lambda *_: Candidates(every_image))
             assert best == list(similar(store, query, limit=None, **options))[:5]
         assert len(best) == 5
 

@@ -7,7 +7,7 @@ import pytest
 
 from sgplatform.errors import QueryTimeoutError, StoreError
 from sgplatform.scene import ImageInfo, SceneBuilder
-from sgplatform.store import open_store, similarity
+from sgplatform.store import category_links, open_store
 from tests.conftest import run_sgp
 from tests.store.test_identity import rider
 from tests.store.test_sequences import whole_graph
@@ -135,7 +135,7 @@ def test_held_out_labels_leave_the_prior_unchanged(store, sgp):
 
 
 def test_only_the_most_observed_categories_are_linked(store, monkeypatch):
-    monkeypatch.setattr(similarity, "MOST_CATEGORIES", 2)
+    monkeypatch.setattr(category_links, "MOST_CATEGORIES", 2)
     store.write([related("a", "bicycle", "bike")])
     store.write([related("b", "motorcycle", "bike", "bike")])
     assert [(a, b) for a, b, _ in prior_graph(store)[1]] == [("bike", "motorcycle"), ("motorcycle", "bike")]

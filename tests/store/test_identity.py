@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.scene import ImageInfo, SceneBuilder, SceneGraph, layers
 
 

@@ -9,14 +9,14 @@ import pytest
 from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import score_model
 from sgplatform.formats import read_scenes
-from sgplatform.models.folder import Trained
-from sgplatform.models.relations.loading import network_of
+from sgplatform.models.relations.loading import load_model, network_of
 from sgplatform.models.relations.selection import relate
+from sgplatform.modelzoo.folder import Trained
+from sgplatform.modelzoo.lookup import find_model
 from sgplatform.scene import ImageInfo, Objects, Relations, SceneGraph
 from sgplatform.scene.layers import stacked
 from sgplatform.training.calibration import annotated, calibration_error, outcomes, with_detections
 from sgplatform.training.recipes import read_recipe
-from sgplatform.training.registry import find_model, load_model
 from tests.training.worlds import job
 
 

@@ -4,13 +4,14 @@ from dataclasses import replace
 import pytest
 
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.models.folder import Trained
+from sgplatform.models.relations.loading import load_model
+from sgplatform.modelzoo.folder import Trained
+from sgplatform.modelzoo.lookup import find_model
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import Objects, Relations
 from sgplatform.training import loop
 from sgplatform.training.choosing import choose_scenes
 from sgplatform.training.recipes import bundled_recipes, read_recipe
-from sgplatform.training.registry import find_model, load_model
 from sgplatform.training.train import train
 from tests.conftest import run_sgp
 from tests.training.worlds import SMALL, same_weights, world

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from sgplatform.errors import InputError, ModelError
 from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import score_model
-from sgplatform.models.folder import CARD, WEIGHTS, Trained
 from sgplatform.models.relations.context import augmentation
 from sgplatform.models.relations.loading import load_folder, network_of
 from sgplatform.models.relations.selection import Selection, relate
+from sgplatform.modelzoo.folder import CARD, WEIGHTS, Trained
 from sgplatform.scene import ImageInfo, Objects, Relations, SceneGraph
 from tests.training.worlds import job, same_weights, world
 

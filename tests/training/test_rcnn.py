@@ -10,14 +10,14 @@ from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 
 from sgplatform.errors import InputError
-from sgplatform.images.reading import probe
+from sgplatform.hub.download import load_timm
+from sgplatform.images.decoding import probe
 from sgplatform.ingest import Pipeline
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.rcnn_network import RcnnNetwork
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.detectors.trunk import Trunk
-from sgplatform.models.hub import load_timm
 from sgplatform.scene import Objects, Relations, SceneGraph
 from sgplatform.scene.corrections import Corrections, Pin, Thing
 from sgplatform.training import rcnn

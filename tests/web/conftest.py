@@ -9,7 +9,7 @@ import pytest
 import uvicorn
 from PIL import Image
 
-from sgplatform.images.reading import probe
+from sgplatform.images.decoding import probe
 from sgplatform.scene import SceneBuilder
 from sgplatform.web import create_app
 

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 
 from sgplatform.errors import ModelError
+from sgplatform.hub.download import loading
 from sgplatform.models.attributes.colours import colour_features, colour_samples
 from sgplatform.models.attributes.network import AttributeNetwork
 from sgplatform.models.attributes.people import PERSON, POSES, UNCLEAR, are_people, verdicts
 from sgplatform.models.detectors.base import Detections, Detector, Picture, scaled
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DETR, DETR_FEATURES, DetectorSettings
-from sgplatform.models.embeddings import embed_labels
-from sgplatform.models.folder import Trained, digest_of
-from sgplatform.models.hub import loading
+from sgplatform.modelzoo.folder import Trained, digest_of
 from sgplatform.scene import Attributes, Objects
 from sgplatform.scene.geometry import Floats, Ints, Mask
+from sgplatform.text.embeddings import embed_labels
 
 KIND = "attributes"
 _BOXES_AT_ONCE = 512

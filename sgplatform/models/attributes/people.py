@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sgplatform.models.embeddings import embed_labels
 from sgplatform.scene import geometry
 from sgplatform.scene.geometry import Floats, Ints, Mask
+from sgplatform.text.embeddings import embed_labels
 
 POSES = frozenset({"standing", "sitting", "walking", "running", "lying", "jumping", "crouching", "kneeling"})
 _WORDS = """person people human man men woman women boy girl child children kid baby toddler teenager adult

@@ -12,7 +12,7 @@ from PIL import Image
 from torch.nn import functional
 
 from sgplatform.errors import ModelError
-from sgplatform.images.reading import file_of, read_upright
+from sgplatform.images.decoding import file_of, read_upright
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import ImageInfo, Objects, geometry
 from sgplatform.scene.geometry import Floats, Mask

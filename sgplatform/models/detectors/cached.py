@@ -9,9 +9,9 @@ import torch
 from sgplatform.models.detectors.base import Detector
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
-from sgplatform.models.vector_cache import VectorCache, Vectors
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.scene.layers import without_rows
+from sgplatform.vector_cache import VectorCache, Vectors
 
 LEAST_SCORE = 0.05
 _LEAST_SCORE_FOR_FEATURES = 0.5

@@ -9,19 +9,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sgplatform.backbones.cuda_graphs import Replayed
+from sgplatform.backbones.device import mixed
 from sgplatform.errors import InputError, ModelError
+from sgplatform.hub.download import loading
 from sgplatform.models.detectors.base import Picture
 from sgplatform.models.detectors.dense_network import HINTS, DenseHead, DenseShape, Hints
 from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
-from sgplatform.models.device import mixed
-from sgplatform.models.folder import Trained, digest_of
-from sgplatform.models.hub import loading
-from sgplatform.models.replaying import Replayed
-from sgplatform.models.settings import settings_from
+from sgplatform.modelzoo.folder import Trained, digest_of
+from sgplatform.modelzoo.settings import settings_from
 from sgplatform.scene import Objects, geometry
 from sgplatform.scene.geometry import Floats, Ints
-from sgplatform.synonyms import SAME, canonical
+from sgplatform.text.synonyms import SAME, canonical
 
 _SAME_BOX_IOU, _VOTING_IOU = 0.5, 0.6
 LEAST_CHANCE = 0.02

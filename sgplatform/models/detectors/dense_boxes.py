@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sgplatform.models.replaying import constant
+from sgplatform.backbones.cuda_graphs import constant
 
 
 def sizes_of(boxes: Tensor) -> Tensor:

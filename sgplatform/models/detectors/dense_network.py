@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sgplatform.backbones.cuda_graphs import constant
 from sgplatform.models.detectors.dense_boxes import (
     moved,
     offsets_between,
@@ -21,7 +22,6 @@ from sgplatform.models.detectors.dense_boxes import (
     unsuppressed,
 )
 from sgplatform.models.detectors.pooling import pool_boxes
-from sgplatform.models.replaying import constant
 
 STRIDES = (16, 32, 64)
 CELLS_A_BOX = 4

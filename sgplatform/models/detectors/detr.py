@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor
 
+from sgplatform.backbones.cuda_graphs import Replayed
+from sgplatform.backbones.device import fast_dtype
 from sgplatform.errors import ModelError
+from sgplatform.hub.checksums import checked
+from sgplatform.hub.download import WEIGHTS, loading, model_folder, weights_digest
 from sgplatform.locations import bundled
-from sgplatform.models.checksums import checked
 from sgplatform.models.detectors.base import Detections, Detector, Picture, distinct
 from sgplatform.models.detectors.detr_network import DetrNetwork
 from sgplatform.models.detectors.pooling import pool_boxes
 from sgplatform.models.detectors.resnet import HAS_ONEDNN
 from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.models.device import fast_dtype
-from sgplatform.models.hub import WEIGHTS, loading, model_folder, weights_digest
-from sgplatform.models.replaying import Replayed
 from sgplatform.names import normalise
 from sgplatform.scene import Objects
 

@@ -18,10 +18,10 @@ import torch
 from PIL import Image
 
 from sgplatform.errors import InputError, ModelError
+from sgplatform.hub.download import loading
 from sgplatform.models.detectors.answers import objects_from
 from sgplatform.models.detectors.base import Detections, Detector, Picture, without_features
 from sgplatform.models.detectors.settings import LONGEST_SIDE, DetectorSettings
-from sgplatform.models.hub import loading
 from sgplatform.names import normalise
 
 Function = Callable[[Image.Image], Any]

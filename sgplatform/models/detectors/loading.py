@@ -4,31 +4,28 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
+from sgplatform.backbones.device import pick_device
 from sgplatform.errors import ModelError, NotFoundError
+from sgplatform.hub.download import model_config
 from sgplatform.models.detectors.base import KIND, Detector
 from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.function import REFERENCE, Function, FunctionDetector, function_named
 from sgplatform.models.detectors.pretrained import PretrainedDetector, is_plain_detr
 from sgplatform.models.detectors.relabelled import Relabelled
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
-from sgplatform.models.device import pick_device
-from sgplatform.models.folder import read_card
-from sgplatform.models.hub import model_config
-from sgplatform.training.registry import FoundModel, find_model
-
-if TYPE_CHECKING:
-    from sgplatform.store import Store
+from sgplatform.modelzoo.folder import read_card
+from sgplatform.modelzoo.lookup import FoundModel, find_model
+from sgplatform.modelzoo.versions import ModelStore
 
 DetectorLike = str | Path | Function | Detector | None
 _OWN_NUMBERS = ("short_side", "long_side", "min_score")
 
 
 def load_detector(
-    settings: DetectorSettings, device: str | torch.device | None = None, store: "Store | None" = None
+    settings: DetectorSettings, device: str | torch.device | None = None, store: ModelStore | None = None
 ) -> Detector:
     """`settings.model` is a trained model's name or folder, a transformers model's, or `module:function`."""
     if reference := REFERENCE.fullmatch(settings.model):
@@ -45,7 +42,7 @@ def chosen_detector(
     detector: DetectorLike = None,
     classes: Sequence[str] = (),
     device: str | torch.device | None = None,
-    store: "Store | None" = None,
+    store: ModelStore | None = None,
 ) -> Detector:
     """A user's choice in place of a profile's. Sizes and scores that were set for another model are left."""
     if classes:
@@ -61,7 +58,7 @@ def chosen_detector(
     return load_detector(replace(settings, model=str(detector or settings.model)), device, store)
 
 
-def trained_detector(model: str, store: "Store | None" = None) -> FoundModel | None:
+def trained_detector(model: str, store: ModelStore | None = None) -> FoundModel | None:
     """The bundled, stored or saved model that `model` names, unless it is one of transformers."""
     with suppress(NotFoundError):
         return find_model(store, model or None, kind=KIND)

@@ -11,9 +11,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from sgplatform.errors import ModelError
-from sgplatform.models.detectors.base import Detections, Detector, Picture, distinct, without_features
-from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.models.hub import (
+from sgplatform.hub.download import (
     WEIGHTS,
     load_pretrained,
     loading,
@@ -21,6 +19,8 @@ from sgplatform.models.hub import (
     model_folder,
     weights_digest,
 )
+from sgplatform.models.detectors.base import Detections, Detector, Picture, distinct, without_features
+from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.names import normalise
 
 Answer = tuple[Tensor, Tensor, Tensor]

@@ -7,16 +7,16 @@ from typing import Self
 import numpy as np
 import torch
 
+from sgplatform.backbones.device import fast_dtype
 from sgplatform.errors import ModelError
+from sgplatform.hub.download import loading
 from sgplatform.models.detectors.base import Detections, Detector, Picture
 from sgplatform.models.detectors.pooling import pool_boxes
 from sgplatform.models.detectors.rcnn_network import RcnnNetwork
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.models.device import fast_dtype
-from sgplatform.models.folder import Trained, digest_of
-from sgplatform.models.hub import loading
-from sgplatform.models.settings import settings_from
+from sgplatform.modelzoo.folder import Trained, digest_of
+from sgplatform.modelzoo.settings import settings_from
 from sgplatform.scene import Objects
 
 ARCHITECTURE = "rcnn"

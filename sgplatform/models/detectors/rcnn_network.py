@@ -17,10 +17,10 @@ from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead, con
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, batched_nms, clip_boxes_to_image
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
+from sgplatform.backbones.device import mixed
+from sgplatform.hub.download import load_timm, model_config
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.trunk import Trunk
-from sgplatform.models.device import mixed
-from sgplatform.models.hub import load_timm, model_config
 
 _SHAPES = (0.5, 1.0, 2.0)
 _ANCHORS = {4: (16, 32), 8: (20, 40), 16: (64, 96), 32: (144, 216), 64: (340, 560)}

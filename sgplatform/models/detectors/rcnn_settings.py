@@ -6,7 +6,7 @@ from typing import Any
 from sgplatform.errors import InputError
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.detectors.tiles import TilingSettings
-from sgplatform.models.settings import settings_from
+from sgplatform.modelzoo.settings import settings_from
 
 
 @dataclass(frozen=True)

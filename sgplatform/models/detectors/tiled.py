@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sgplatform.models.batching import Batches
+from sgplatform.backbones.batching import Batches
 from sgplatform.models.detectors.base import Detections, Detector, Picture, scaled
 from sgplatform.models.detectors.settings import STRIDE
 from sgplatform.models.detectors.tile_merging import Sightings, merge, windows_of

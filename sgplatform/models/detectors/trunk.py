@@ -9,10 +9,10 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sgplatform.backbones.device import mixed
 from sgplatform.errors import ModelError
+from sgplatform.hub.download import WEIGHTS, load_timm, loading, model_config, model_folder, weights_digest
 from sgplatform.models.detectors.resnet import FrozenResNet
-from sgplatform.models.device import mixed
-from sgplatform.models.hub import WEIGHTS, load_timm, loading, model_config, model_folder, weights_digest
 
 _FUSED = ("resnet50", "resnet101", "resnet152")
 _NARROWING, _LEAST_CHANNELS = 4, 128

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_convert
 
+from sgplatform.backbones.device import fast_dtype, mixed
 from sgplatform.errors import InputError
+from sgplatform.hub.download import load_pretrained, model_folder
 from sgplatform.models.detectors.pretrained import Answer, PretrainedDetector
 from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.models.device import fast_dtype, mixed
-from sgplatform.models.hub import load_pretrained, model_folder
 
 _TOKENIZER_FILES = ("tokenizer.json", "special_tokens_map.json", "vocab.json", "vocab.txt", "merges.txt")
 _TEXTS_AT_ONCE = 256

@@ -19,21 +19,21 @@ from scipy.special import softmax
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sgplatform.backbones.device import fast_dtype
+from sgplatform.backbones.timm_backbone import Backbone
 from sgplatform.errors import InputError
-from sgplatform.models.backbone import Backbone
-from sgplatform.models.device import fast_dtype
-from sgplatform.models.embeddings import DEFAULT_ENCODER
-from sgplatform.models.folder import Seen
 from sgplatform.models.relations import avr_layers as layers
 from sgplatform.models.relations.base import PairScores
-from sgplatform.models.relations.network import RelationNetwork, Vocabulary
+from sgplatform.models.relations.network import ModelVocabulary, RelationNetwork
+from sgplatform.modelzoo.folder import Seen
 from sgplatform.priors.arrays import rows_of
 from sgplatform.priors.prior import Prior
 from sgplatform.priors.pruning.search import all_pairs
-from sgplatform.priors.similarity import label_vectors
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.geometry import Floats, Ints
+from sgplatform.text.embeddings import DEFAULT_ENCODER
+from sgplatform.text.label_vectors import label_vectors
 
 PAIRS_A_PASS = 256
 SPATIAL_GAIN = 8
@@ -81,7 +81,7 @@ class Network(RelationNetwork):
     settings: AvrSettings
     saw_pixels: Tensor
 
-    def __init__(self, settings: AvrSettings, vocabulary: Vocabulary, statistics: Statistics) -> None:
+    def __init__(self, settings: AvrSettings, vocabulary: ModelVocabulary, statistics: Statistics) -> None:
         super().__init__(settings, vocabulary, statistics)
         self._words: dict[str, Tensor] = {}
         self._priors: dict[float, Prior] = {}

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from sgplatform.models.folder import ModelCard, Seen
+from sgplatform.modelzoo.folder import ModelCard, Seen
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.geometry import Floats, Ints

@@ -6,10 +6,13 @@ from pathlib import Path
 
 import torch
 
+from sgplatform.backbones.device import pick_device
 from sgplatform.errors import InputError, ModelError
-from sgplatform.models.folder import CARD, Trained, digest_of
-from sgplatform.models.relations.network import RelationNetwork, Vocabulary
-from sgplatform.models.settings import settings_from
+from sgplatform.models.relations.network import ModelVocabulary, RelationNetwork
+from sgplatform.modelzoo.folder import CARD, Trained, digest_of
+from sgplatform.modelzoo.lookup import find_model
+from sgplatform.modelzoo.settings import settings_from
+from sgplatform.modelzoo.versions import ModelStore
 
 
 def architecture_named(name: str) -> type[RelationNetwork]:
@@ -31,7 +34,7 @@ def network_of(trained: Trained, where: str) -> RelationNetwork:
     settings = settings_from(kind.Settings, card.settings, where)
     try:
         with torch.random.fork_rng(devices=[]):
-            network = kind(settings, Vocabulary(**card.vocabulary), trained.statistics)
+            network = kind(settings, ModelVocabulary(**card.vocabulary), trained.statistics)
         network.load_state_dict(trained.weights)
     except (RuntimeError, TypeError) as error:
         cause = " ".join(str(error).split())[:300]
@@ -45,3 +48,15 @@ def load_folder(folder: Path, device: torch.device | str = "cpu", name: str | No
     network = network_of(trained, str(folder / CARD))
     network.version = f"{name or trained.card.name}@{digest_of(folder, trained.card)}"
     return network.to(device)
+
+
+def load_model(
+    store: ModelStore | None = None,
+    model: str | Path | None = None,
+    *,
+    device: str | torch.device | None = None,
+    fallback: str | None = None,
+) -> RelationNetwork:
+    """The relation model that `find_model` finds, ready to score."""
+    found = find_model(store, model, fallback=fallback)
+    return load_folder(found.folder, pick_device(device), found.name)

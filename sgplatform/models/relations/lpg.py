@@ -18,10 +18,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sgplatform.errors import InputError, ModelError
-from sgplatform.models.folder import Seen
 from sgplatform.models.relations.base import PairScores
 from sgplatform.models.relations.lpg_attributes import PredictedAttributes
-from sgplatform.models.relations.network import RelationNetwork, Vocabulary
+from sgplatform.models.relations.network import ModelVocabulary, RelationNetwork
+from sgplatform.modelzoo.folder import Seen
 from sgplatform.priors.arrays import rows_of
 from sgplatform.priors.pruning import fit_pruner
 from sgplatform.priors.statistics import Statistics
@@ -87,7 +87,7 @@ class Network(RelationNetwork):
     settings: LpgSettings
     attribute_digest: Tensor
 
-    def __init__(self, settings: LpgSettings, vocabulary: Vocabulary, statistics: Statistics) -> None:
+    def __init__(self, settings: LpgSettings, vocabulary: ModelVocabulary, statistics: Statistics) -> None:
         super().__init__(settings, vocabulary, statistics)
         self._pruner = fit_pruner(settings.pruner, statistics)
         self._predicted = (

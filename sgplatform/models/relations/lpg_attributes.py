@@ -10,9 +10,9 @@ from sgplatform.locations import bundled
 from sgplatform.models.attributes.head import AttributeHead
 from sgplatform.models.detectors.base import Detections
 from sgplatform.models.detectors.cached import CachedDetector, box_keys
-from sgplatform.models.folder import CARD, Seen
-from sgplatform.models.vector_cache import VectorCache, Vectors
+from sgplatform.modelzoo.folder import CARD, Seen
 from sgplatform.scene import SceneGraph
+from sgplatform.vector_cache import VectorCache, Vectors
 
 
 class PredictedAttributes:

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from sgplatform.errors import InputError
-from sgplatform.models.folder import Seen
 from sgplatform.models.relations.base import RelationModel
+from sgplatform.modelzoo.folder import Seen
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.geometry import Ints
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class ModelVocabulary:
     labels: Sequence[str]
     predicates: Sequence[str]
     attributes: Sequence[str] = field(default_factory=list)
@@ -34,7 +34,7 @@ class RelationNetwork(nn.Module, RelationModel):
     LEARNS_FROM_VERDICTS: ClassVar[bool] = True
     """Through `logits`. Otherwise `example` is given the accepted relations of a corrected scene."""
 
-    def __init__(self, settings: Any, vocabulary: Vocabulary, statistics: Statistics) -> None:
+    def __init__(self, settings: Any, vocabulary: ModelVocabulary, statistics: Statistics) -> None:
         """`statistics` are those of the training scenes, without the validation scenes."""
         super().__init__()
         self.settings, self.vocabulary, self.statistics = settings, vocabulary, statistics

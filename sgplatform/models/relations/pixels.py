@@ -14,10 +14,10 @@ from torch.nn import functional
 
 from sgplatform.errors import InputError
 from sgplatform.models.detectors.cached import CachedDetector
-from sgplatform.models.folder import Seen
 from sgplatform.models.relations.base import BoxFeatures, PairScores
 from sgplatform.models.relations.context import model as core
-from sgplatform.models.relations.network import RelationNetwork, Vocabulary
+from sgplatform.models.relations.network import ModelVocabulary, RelationNetwork
+from sgplatform.modelzoo.folder import Seen
 from sgplatform.priors.arrays import rows_of
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph
@@ -40,7 +40,7 @@ class Network(core.Network):
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, settings: PixelSettings, vocabulary: Vocabulary, statistics: Statistics) -> None:
+    def __init__(self, settings: PixelSettings, vocabulary: ModelVocabulary, statistics: Statistics) -> None:
         super().__init__(settings, vocabulary, statistics)
         self.requires_grad_(False)
         self.look = nn.Sequential(

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from sgplatform.drawing.canvas import picture_of
 from sgplatform.errors import NotFoundError
 from sgplatform.scene import ImageInfo
-from sgplatform.store.reading import StoredImage
+from sgplatform.store.record_reader import StoredImage
 from sgplatform.web.routes.shared import ImageId, OpenStore
 
 router = APIRouter(tags=["images"])

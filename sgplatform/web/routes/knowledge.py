@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from sgplatform.names import normalise
 from sgplatform.retrieval.library import run_query
-from sgplatform.retrieval.vocabulary import Role
+from sgplatform.retrieval.stored_names import Role
 from sgplatform.web.completion import stored_names
 from sgplatform.web.routes.shared import OpenStore
 
@@ -154,7 +154,7 @@ def observed_prior(store: OpenStore, pair: Annotated[Pair, Query()]) -> list[Cou
 def walked_prior(store: OpenStore, pair: Annotated[Pair, Query()]) -> Any:
     """The prior of any pair of labels, also one never seen, likeliest first. It needs the text encoder."""
     from sgplatform.priors.describe import describe_pair
-    from sgplatform.priors.stored import load_prior
+    from sgplatform.retrieval.stored_prior import load_prior
 
     rows = describe_pair(load_prior(store, pair.dataset), *pair.labels())
     return [row for row in rows if row["kind"] == "predicate"]

@@ -10,8 +10,8 @@ from sgplatform.errors import NotFoundError
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT
 from sgplatform.retrieval.scope import Scope
 from sgplatform.retrieval.search import Match, explain, find
-from sgplatform.retrieval.similarity import SimilarScene, similar
-from sgplatform.retrieval.vocabulary import Role
+from sgplatform.retrieval.similar_scenes import SimilarScene, similar
+from sgplatform.retrieval.stored_names import Role
 from sgplatform.store.schema import node_key
 from sgplatform.web.completion import Completion, complete_name, complete_pattern
 from sgplatform.web.routes.shared import ImageId, OpenStore, Page, Paging

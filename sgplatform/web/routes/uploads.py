@@ -10,7 +10,7 @@ import anyio
 from fastapi import APIRouter, Query, Request
 
 from sgplatform.errors import InputError
-from sgplatform.images.reading import ImageSettings, file_of, probe
+from sgplatform.images.decoding import ImageSettings, file_of, probe
 from sgplatform.names import check_name, normalise
 from sgplatform.scene import ImageInfo, SceneGraph
 from sgplatform.store import Store

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sgplatform.errors import InputError
-from sgplatform.models.embeddings import embed_labels
 from sgplatform.models.relations.context import layers
 from sgplatform.models.relations.context.settings import ContextSettings
 from sgplatform.priors.arrays import rows_of
+from sgplatform.text.embeddings import embed_labels
 
 BLEND_TEMPERATURE = 0.05
 

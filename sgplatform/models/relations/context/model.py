@@ -20,7 +20,7 @@ from sgplatform.models.relations.context.labels import Labels, blend_weights
 from sgplatform.models.relations.context.neighbours import STANDING_FEATURES, Neighbourhood
 from sgplatform.models.relations.context.pretend_detector import PretendDetector
 from sgplatform.models.relations.context.settings import SHAPE, ContextSettings
-from sgplatform.models.relations.network import RelationNetwork, Vocabulary
+from sgplatform.models.relations.network import ModelVocabulary, RelationNetwork
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import Relations, SceneGraph
 from sgplatform.scene.geometry import Ints
@@ -36,7 +36,9 @@ class Network(RelationNetwork):
     mirrored: Tensor
     log_shares: Tensor
 
-    def __init__(self, settings: ContextSettings, vocabulary: Vocabulary, statistics: Statistics) -> None:
+    def __init__(
+        self, settings: ContextSettings, vocabulary: ModelVocabulary, statistics: Statistics
+    ) -> None:
         super().__init__(settings, vocabulary, statistics)
         members, width, dropout = settings.members, settings.width, settings.dropout
         geometry = 2 * features.PAIR_FEATURES + STANDING_FEATURES

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sgplatform.errors import InputError
-from sgplatform.models.embeddings import DEFAULT_ENCODER
+from sgplatform.text.embeddings import DEFAULT_ENCODER
 
 SHAPE = ("members", "width", "hidden", "message", "layers", "encoder", "encoder_width", "label_gain", "waves")
 """The settings that fine-tuning cannot change."""

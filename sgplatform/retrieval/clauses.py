@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sgplatform.names import normalise
 from sgplatform.retrieval.pattern import PatternError
-from sgplatform.retrieval.vocabulary import Role, Vocabulary
-from sgplatform.retrieval.words import FILLERS, NUMBER_WORDS
+from sgplatform.retrieval.stored_names import Role, StoredNames
+from sgplatform.text.word_forms import FILLERS, NUMBER_WORDS
 
 MAX_LENGTH = 500
 MAX_CLAUSES = 8
@@ -112,7 +112,7 @@ def spans(tokens: Sequence[Token], first: int) -> Iterator[tuple[int, str]]:
             return
 
 
-def best_readings(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Cost, list[Reading]]:
+def best_readings(tokens: Sequence[Token], vocabulary: StoredNames) -> tuple[Cost, list[Reading]]:
     """The cheapest readings of a clause, two at most. There is none if no names could make it a clause."""
 
     @cache
@@ -141,7 +141,7 @@ def best_readings(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Cost
 
 
 def _phrase(
-    role: Role | None, text: str, tokens: Sequence[Token], vocabulary: Vocabulary
+    role: Role | None, text: str, tokens: Sequence[Token], vocabulary: StoredNames
 ) -> tuple[Cost, Phrase] | None:
     first, last = tokens[0], tokens[-1]
     if last.number is not None and role != "object":

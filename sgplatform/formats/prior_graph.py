@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sgplatform.errors import InputError
-from sgplatform.formats.files import replacing
+from sgplatform.file_io import replacing
 from sgplatform.priors.arrays import Arrays, statistics_to_arrays
 from sgplatform.priors.prior import Prior
 from sgplatform.scene.geometry import Floats, Ints
+from sgplatform.store.category_links import LEAST_COSINE
 from sgplatform.store.pair_statistics import properties
-from sgplatform.store.similarity import LEAST_COSINE
 
 if TYPE_CHECKING:
     import networkx as nx

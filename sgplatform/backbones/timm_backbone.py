@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from safetensors.torch import load, save
 from torch import Tensor
 
-from sgplatform.images.reading import file_of, read_upright
-from sgplatform.models.crops import crop_vectors
-from sgplatform.models.device import fast_dtype
-from sgplatform.models.hub import load_timm, loading, model_config, weights_digest
-from sgplatform.models.vector_cache import VectorCache, Vectors
+from sgplatform.backbones.device import fast_dtype
+from sgplatform.hub.download import load_timm, loading, model_config, weights_digest
+from sgplatform.images.decoding import file_of, read_upright
+from sgplatform.models.detectors.crops import crop_vectors
 from sgplatform.scene import ImageInfo, SceneGraph
+from sgplatform.vector_cache import VectorCache, Vectors
 
 ROI_STRIDE = 16
 """Faster R-CNN pools at this stride: conv5_3 of VGG16."""

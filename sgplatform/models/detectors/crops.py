@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from sgplatform.chunks import in_chunks
-from sgplatform.images.reading import file_of, read_upright
+from sgplatform.images.decoding import file_of, read_upright
 from sgplatform.models.detectors.cached import box_keys
-from sgplatform.models.vector_cache import VectorCache, Vectors
 from sgplatform.scene import SceneGraph
+from sgplatform.vector_cache import VectorCache, Vectors
 
 _BATCH = 32
 

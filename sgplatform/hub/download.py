@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sgplatform.errors import ModelError
-from sgplatform.models import hub_cache
-from sgplatform.models.pins import PINS
+from sgplatform.hub import cache
+from sgplatform.hub.pins import PINS
 
 WEIGHTS = "model.safetensors"
 _FILES = ("config.json", WEIGHTS)
@@ -26,7 +26,7 @@ def model_folder(name: str, files: Sequence[str] = _FILES, optional: Sequence[st
             raise ModelError(f"cannot load the model {name}: the folder has no {missing[0]}")
         return folder
     pin = PINS.get(name)
-    for folder in hub_cache.snapshots(name, pin.revision if pin else None):
+    for folder in cache.snapshots(name, pin.revision if pin else None):
         has = {file for file in (*files, *optional) if (folder / file).is_file()}
         if has >= set(files) and (not optional or has & set(optional)) and _is_usable(folder, name, files):
             return folder
@@ -44,11 +44,11 @@ def _is_usable(snapshot: Path, name: str, files: Sequence[str]) -> bool:
     if WEIGHTS not in files:
         return True
     weights, pin = snapshot / WEIGHTS, PINS.get(name)
-    hub_cache.check_whole(weights, name)
-    if not pin or hub_cache.published_hash(weights) == pin.file_hash:
+    cache.check_whole(weights, name)
+    if not pin or cache.published_hash(weights) == pin.file_hash:
         return True
     with loading(name):
-        return hub_cache.has_hash(weights, hub_cache.tensors_hash, pin.tensors_hash)
+        return cache.has_hash(weights, cache.tensors_hash, pin.tensors_hash)
 
 
 def weights_digest(name: str) -> str:
@@ -58,9 +58,9 @@ def weights_digest(name: str) -> str:
     """
     weights = model_folder(name) / WEIGHTS
     if Path(name).expanduser().is_dir():
-        return hub_cache.file_hash(weights)[:8]
-    known = PINS[name].file_hash if name in PINS else hub_cache.published_hash(weights)
-    return (known or hub_cache.file_hash(weights))[:8]
+        return cache.file_hash(weights)[:8]
+    known = PINS[name].file_hash if name in PINS else cache.published_hash(weights)
+    return (known or cache.file_hash(weights))[:8]
 
 
 def load_pretrained(loader: Any, name: str, files: Sequence[str] = (), **options: Any) -> Any:
@@ -134,7 +134,7 @@ def _download(name: str, files: Sequence[str], optional: Sequence[str]) -> Path:
             ) from error
     folder = Path(paths[0]).parent
     if WEIGHTS in files:
-        hub_cache.note_published_hash(folder / WEIGHTS, etag)
+        cache.note_published_hash(folder / WEIGHTS, etag)
     return folder
 
 

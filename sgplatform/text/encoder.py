@@ -14,8 +14,8 @@ from scipy.special import ndtr, softmax
 from tokenizers import Tokenizer
 
 from sgplatform.errors import ModelError
-from sgplatform.models.hub import WEIGHTS, loading, model_folder
-from sgplatform.models.vector_cache import Vectors
+from sgplatform.hub.download import WEIGHTS, loading, model_folder
+from sgplatform.vector_cache import Vectors
 
 _MOST_TOKENS = 64
 

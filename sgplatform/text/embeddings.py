@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sgplatform.chunks import in_chunks
-from sgplatform.models.vector_cache import VectorCache, Vectors
+from sgplatform.vector_cache import VectorCache, Vectors
 
 if TYPE_CHECKING:
-    from sgplatform.models.text_encoder import TextEncoder
+    from sgplatform.text.encoder import TextEncoder
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _BATCH = 512
@@ -29,6 +29,6 @@ def embed_labels(labels: Sequence[str], encoder: str = DEFAULT_ENCODER) -> Vecto
 
 @cache
 def _load(encoder: str) -> "TextEncoder":
-    from sgplatform.models.text_encoder import TextEncoder
+    from sgplatform.text.encoder import TextEncoder
 
     return TextEncoder(encoder)

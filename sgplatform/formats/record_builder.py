@@ -14,20 +14,20 @@ from sgplatform.scene import SceneBuilder
 from sgplatform.scene.corrections import Corrections
 
 if TYPE_CHECKING:
-    from sgplatform.formats.reading import Reading
+    from sgplatform.formats.read_context import ReadContext
 
 _NOTHING: Mapping[str, Any] = {}
 _OUTSIDE_TOLERANCE = 1.05
 
 
-class Draft:
+class RecordBuilder:
     """Objects go by the file's own keys. A `row` may give `score`, `source`, `salience` and `count`.
 
     `fields` say what the file knows of the image: any of `width`, `height`, `split`, `source`, and the other
     fields of `ImageInfo` and `SceneGraph`.
     """
 
-    def __init__(self, reading: "Reading", place: str, name: str, fields: Mapping[str, Any]) -> None:
+    def __init__(self, reading: "ReadContext", place: str, name: str, fields: Mapping[str, Any]) -> None:
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"{name!r} is not the name of an image")
         self.name, self.place, self.fields = without_credentials(name), place, fields
@@ -35,7 +35,7 @@ class Draft:
         self.source: str = self._named_source or reading.source
         self.lists_labels = True
         """False for a record that says nothing about labels, not even that there are none."""
-        self.uncorrected: Draft | None = None
+        self.uncorrected: RecordBuilder | None = None
         self.builder = SceneBuilder(self.source)
         self.extent = [1.0, 1.0]
         """How far right and down the boxes reach."""

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors import numpy as array_files
 
 from sgplatform.errors import ModelError
-from sgplatform.models.checksums import checked, write_checked
+from sgplatform.hub.checksums import checked, write_checked
 from sgplatform.priors.arrays import statistics_from_arrays, statistics_to_arrays
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import SceneGraph

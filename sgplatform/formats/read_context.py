@@ -13,10 +13,10 @@ from typing import Any
 from sgplatform.credentials import without_credentials
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError
-from sgplatform.formats.draft import Draft, whole_number
 from sgplatform.formats.image_folder import ImageFolder
 from sgplatform.formats.label_map import LabelMap
 from sgplatform.formats.pixels import Placed, with_pixels
+from sgplatform.formats.record_builder import RecordBuilder, whole_number
 from sgplatform.formats.report import Action, ImportReport
 from sgplatform.names import DEFAULT_DATASET, HUMAN, SPLIT_SPELLINGS, held_out_word, normalise_split
 from sgplatform.scene import ImageInfo, SceneGraph
@@ -32,7 +32,7 @@ class FileError(InputError):
 
 
 @dataclass
-class Reading:
+class ReadContext:
     """One pass over one annotation file. `strict` turns whatever would be left out into an error."""
 
     format: str
@@ -105,7 +105,7 @@ class Reading:
         if not self._seen and len(self._misfits) >= misfits:
             raise FileError(f"{self.path}: no record fits the {self.format} format ({self._misfits[0]})")
 
-    def scenes(self, drafts: Iterable[Draft]) -> Iterator[SceneGraph]:
+    def scenes(self, drafts: Iterable[RecordBuilder]) -> Iterator[SceneGraph]:
         placed = self._finished(drafts)
         for place, scene in with_pixels(placed, self.images, self) if self.images else placed:
             if scene.image.pixel_boxes and len(scene.objects):
@@ -117,7 +117,7 @@ class Reading:
         for name in sorted(set().union(*self.label_map.renames.values()) - self.renamed):
             self.note("noted", "label map entry that matched nothing", self.label_map.origin, name)
 
-    def _finished(self, drafts: Iterable[Draft]) -> Iterator[Placed]:
+    def _finished(self, drafts: Iterable[RecordBuilder]) -> Iterator[Placed]:
         for draft in drafts:
             scene = None
             with self.record(draft.place):
@@ -126,7 +126,7 @@ class Reading:
                 yield draft.place, scene
         self.check_format()
 
-    def _finish(self, draft: Draft) -> SceneGraph | None:
+    def _finish(self, draft: RecordBuilder) -> SceneGraph | None:
         fields, image = draft.fields, _image_of(draft)
         dataset = self.dataset or fields.get("dataset") or DEFAULT_DATASET
         scene = draft.builder.build(image, dataset=dataset, split=self._split_of(draft))
@@ -159,7 +159,7 @@ class Reading:
         self._seen.add(identity)
         return scene
 
-    def _split_of(self, draft: Draft) -> str | None:
+    def _split_of(self, draft: RecordBuilder) -> str | None:
         own = draft.fields.get("split")
         if self.split and own and normalise_split(own) != normalise_split(self.split):
             draft.note("noted", "the given split replaced the file's own", own)
@@ -180,7 +180,7 @@ class Reading:
 
 
 def image_fields(record: Mapping[str, Any]) -> dict[str, Any]:
-    """What `Draft` takes from another format's image record, whose other keys may mean anything."""
+    """What `RecordBuilder` takes from another format's image record, whose other keys may mean anything."""
     fields = {key: record[key] for key in ("width", "height", *IMAGE_FLAGS) if key in record}
     if isinstance(record.get("split", 0), str | None):
         fields["split"] = record["split"]
@@ -195,7 +195,7 @@ def image_fields(record: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _image_of(draft: Draft) -> ImageInfo:
+def _image_of(draft: RecordBuilder) -> ImageInfo:
     fields = draft.fields
     flags: dict[str, Any] = {flag: _flag(fields, flag) for flag in IMAGE_FLAGS}
     if fields.get("width") is None and fields.get("height") is None:

@@ -15,9 +15,9 @@ from sgplatform.images.paths import image_path
 from sgplatform.names import HUMAN
 from sgplatform.retrieval.candidates import LAST, Candidates, Rank
 from sgplatform.retrieval.compiler import IMAGE_BY_ID, in_scope, where
-from sgplatform.retrieval.likeness import Fact, Likeness, facts_of
 from sgplatform.retrieval.ranking import best_first
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
+from sgplatform.retrieval.scene_overlap import Fact, Likeness, facts_of
 from sgplatform.retrieval.scope import PREDICTED, Scope
 from sgplatform.retrieval.search import Match, MatchedObject, check_limits
 from sgplatform.retrieval.terms import PEERS, Wanted, in_view, term_counts
@@ -114,7 +114,7 @@ def _stored_synonyms(labels: list[str], scope: Scope, reader: Reader) -> dict[st
     """People and detectors name things differently: one's "sofa" is the other's "couch"."""
     if not labels:
         return {}
-    from sgplatform.models.embeddings import embed_labels
+    from sgplatform.text.embeddings import embed_labels
 
     (counts,) = term_counts([("object", None, ("",), PEERS)], reader)
     if not (known := sorted({term.subject for term, _ in in_view(counts, scope)})):

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from sgplatform.errors import InputError, NotFoundError
-from sgplatform.priors.export import write_prior
+from sgplatform.formats.prior_graph import write_prior
 from sgplatform.priors.prior import Prior
 from sgplatform.store import Store
 

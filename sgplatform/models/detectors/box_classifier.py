@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sgplatform.backbones.timm_backbone import Backbone
 from sgplatform.errors import InputError, ModelError
-from sgplatform.models.backbone import Backbone
-from sgplatform.models.folder import ModelCard, Trained
-from sgplatform.models.hub import loading
-from sgplatform.models.settings import settings_from
+from sgplatform.hub.download import loading
+from sgplatform.modelzoo.folder import ModelCard, Trained
+from sgplatform.modelzoo.settings import settings_from
 from sgplatform.scene import Objects, SceneGraph, geometry
 
 KIND = "objects"

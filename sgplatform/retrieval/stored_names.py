@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from sgplatform.retrieval.words import base_forms, content_words, kin, same_words
+from sgplatform.text.word_forms import base_forms, content_words, kin, same_words
 
 Role = Literal["object", "predicate", "attribute"]
 ROLES: tuple[Role, ...] = ("object", "predicate", "attribute")
 
 
-class Vocabulary:
+class StoredNames:
     def __init__(self, names: Mapping[Role, Iterable[str]]) -> None:
         self.names = {role: frozenset(names.get(role, ())) for role in ROLES}
 

@@ -8,7 +8,7 @@ from typing import Any
 from safetensors import safe_open
 
 from sgplatform.errors import ModelError
-from sgplatform.models.hub_cache import file_hash
+from sgplatform.hub.cache import file_hash
 
 LISTING = "SHA256SUMS"
 """As `sha256sum` writes it, for the files beside it that hold no checksum themselves.

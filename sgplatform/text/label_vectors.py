@@ -6,11 +6,13 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sgplatform.errors import InputError
-from sgplatform.formats.files import text_lines
-from sgplatform.models.embeddings import embed_labels
-from sgplatform.scene.geometry import Floats
+from sgplatform.file_io import text_lines
+from sgplatform.text.embeddings import embed_labels
+
+Floats = NDArray[np.float64]
 
 _WORD = re.compile(r"[^\W_]+")
 _FAULTY_NUMBERS = re.compile(r"[-+\d.,]+(\s+[-+\d.,e]+)+\s*")

@@ -8,8 +8,8 @@ import numpy as np
 
 from sgplatform.errors import InputError
 from sgplatform.images import matching
+from sgplatform.images.decoding import file_digest
 from sgplatform.images.paths import image_path, may_exist
-from sgplatform.images.reading import file_digest
 from sgplatform.scene import ImageInfo, SceneGraph, frames, layers
 from sgplatform.scene.graph import id_from_name
 from sgplatform.store import replacing
@@ -46,7 +46,7 @@ class Outcome:
     """Each a cause and its detail."""
 
 
-class Draft:
+class WritePlan:
     """The stored records that a batch may touch, as they will be after it."""
 
     def __init__(

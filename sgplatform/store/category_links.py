@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from sgplatform.models.embeddings import embed_labels
 from sgplatform.store.connection import Run
 from sgplatform.store.schema import node_key, run_rows
+from sgplatform.text.embeddings import embed_labels
 
 Links = dict[str, dict[str, float]]
 """For each category, the cosine of those that it is similar to."""

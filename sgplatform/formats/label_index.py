@@ -20,7 +20,7 @@ _NAMES_OF = (
 
 
 @dataclass
-class Vocabulary:
+class LabelIndex:
     """Each table numbers its names from 0, in order."""
 
     labels: dict[str, int] = field(default_factory=dict)

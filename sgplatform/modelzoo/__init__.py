@@ -1,0 +1,1 @@
+"""Trained models on disk, and finding one by name."""

@@ -1,0 +1,21 @@
+"""What the model zoo needs of a store: the list of the models that were trained into it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class ModelVersion:
+    name: str
+    version: int
+    kind: str
+    folder: Path
+    created: datetime
+    metrics: dict[str, Any]
+    is_default: bool
+
+
+class ModelStore(Protocol):
+    def model_versions(self) -> list[ModelVersion]: ...

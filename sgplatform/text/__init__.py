@@ -1,0 +1,1 @@
+"""Labels as text: embeddings, word forms and synonyms."""
