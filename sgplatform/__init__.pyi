@@ -37,6 +37,7 @@ from .scene import SceneBuilder as SceneBuilder
 from .scene import SceneGraph as SceneGraph
 from .store import Store as Store
 from .store import open_store as open_store
+from .text.embeddings import embed_labels as embed_labels
 from .training.registry import list_models as list_models
 from .training.registry import set_default_model as set_default_model
 from .training.train import train as train

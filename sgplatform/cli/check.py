@@ -8,7 +8,12 @@ from sgplatform.cli._shared import current_store, format_option, print_rows, say
 @format_option
 def command(repair: bool, output_format: str) -> None:
     """Compute the statistics again from the scenes, and list where the graph differs."""
-    differences = current_store().check(repair=repair)
+    from sgplatform.text.embeddings import embed_labels
+
+    store = current_store()
+    differences = store.check(repair=repair)
+    if repair:
+        store.link_categories(embed_labels)
     if differences or output_format != "table":
         print_rows(differences, output_format)
     if not differences:

@@ -13,6 +13,8 @@ def command(split: str, images: tuple[str, ...], dataset: str, yes: bool) -> Non
 
     Each of IMAGES is a file, a name, or an id or the start of one.
     """
+    from sgplatform.text.embeddings import embed_labels
+
     store = current_store()
     settings: dict[str, object] = {"split": split, "images": images, "dataset": dataset}
     if not images:
@@ -24,4 +26,5 @@ def command(split: str, images: tuple[str, ...], dataset: str, yes: bool) -> Non
             click.confirm(f"Move all images of {dataset} ({now}) to {split}?", abort=True, err=True)
     with store.catalog.run("split", settings) as run:
         run.results["images"] = moved = store.set_split(split, images or None, dataset=dataset)
+    store.link_categories(embed_labels)
     say(f"Moved {moved} image{'s' * (moved != 1)}.")

@@ -16,6 +16,7 @@ from sgplatform.scene.corrections import Corrections, Rejection
 from sgplatform.store import Store
 from sgplatform.store.correction_rows import columns_of
 from sgplatform.store.record import Corrected, ImageRecord
+from sgplatform.text.embeddings import embed_labels
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,9 @@ def _change(
             )
         return record.with_corrections(scene.dataset, change(scene, record.corrections.get(scene.dataset)))
 
-    return _review(store.change_record(store.image_id(image, dataset), changed), dataset)
+    record = store.change_record(store.image_id(image, dataset), changed)
+    store.link_categories(embed_labels)
+    return _review(record, dataset)
 
 
 def _revision(record: ImageRecord, scene: SceneGraph) -> str:

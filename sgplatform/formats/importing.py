@@ -13,6 +13,7 @@ from sgplatform.formats.readers import LabelMapLike, read_scenes
 from sgplatform.formats.report import ImportReport
 from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
+from sgplatform.text.embeddings import embed_labels
 
 if TYPE_CHECKING:
     from sgplatform.catalog import Run
@@ -69,6 +70,7 @@ def import_dataset(
             settings["label_map"] = label_map.renames if isinstance(label_map, LabelMap) else label_map
             with store.catalog.run("import", settings) as run:
                 _store_all(store, scenes, report, advance, keep_splits=split is None)
+                store.link_categories(embed_labels)
                 _record(run, report)
     report.seconds = time.perf_counter() - started
     return report

@@ -1,13 +1,14 @@
-"""Keeps `SIMILAR_TO` between the categories of the prior graph."""
+"""Keeps `SIMILAR_TO` between the categories of the prior graph, from their stored label vectors."""
 
+import base64
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from sgplatform.store import schema
 from sgplatform.store.connection import Run
-from sgplatform.store.schema import node_key, run_rows
-from sgplatform.text.embeddings import embed_labels
+from sgplatform.store.schema import collected, node_key, run_rows
 
 Links = dict[str, dict[str, float]]
 """For each category, the cosine of those that it is similar to."""
@@ -24,12 +25,43 @@ def update(run: Run, ends: Counter[str]) -> None:
     if not steps:
         return
     run_rows(run, "MATCH (c:Sgp {key: row[0]}) SET c.observed = coalesce(c.observed, 0) + row[1]", steps)
-    top = """MATCH (c:Category:Sgp) WHERE c.observed > 0
+    _relink(run)
+
+
+def without_vector(run: Run) -> list[str]:
+    """The categories that will be linked once they have a vector."""
+    return sorted(_most_observed(run) - _with_vector(run))
+
+
+def add_vectors(run: Run, vectors: Mapping[str, np.ndarray]) -> None:
+    nodes = [
+        {
+            "key": node_key("LabelVector", name),
+            "name": name,
+            "vector": base64.b64encode(vectors[name].astype("<f4").tobytes()).decode(),
+        }
+        for name in without_vector(run)
+        if name in vectors
+    ]
+    schema.create_nodes(run, "LabelVector", nodes)
+    _relink(run)
+
+
+def _most_observed(run: Run) -> set[str]:
+    text = """MATCH (c:Category:Sgp) WHERE c.observed > 0
         RETURN c.name ORDER BY c.observed DESC, c.name LIMIT $most"""
-    wanted = {record[0] for record in run(top, most=MOST_CATEGORIES)}
-    stored = read(run)
-    if wanted != set(stored):
-        save(run, stored, links(wanted))
+    return {record[0] for record in run(text, most=MOST_CATEGORIES)}
+
+
+def _with_vector(run: Run) -> set[str]:
+    return set(collected(run("MATCH (v:LabelVector:Sgp) RETURN collect(v.name)")))
+
+
+def _relink(run: Run) -> None:
+    categories, embedded, stored = _most_observed(run), _with_vector(run), read(run)
+    schema.delete_nodes(run, [node_key("LabelVector", name) for name in embedded - categories])
+    if categories & embedded != set(stored):
+        save(run, stored, links(run, categories, stored))
 
 
 def read(run: Run) -> Links:
@@ -56,11 +88,15 @@ def save(run: Run, stored: Links, wanted: Links) -> None:
     )
 
 
-def links(categories: Collection[str]) -> Links:
-    if not categories:
+def links(run: Run, categories: Collection[str], stored: Links) -> Links:
+    """A store of format 2 has links but no vectors, and keeps the former until it is given the latter."""
+    names = sorted(_with_vector(run).intersection(categories))
+    if not set(names).issuperset(kept := stored.keys() & categories):
+        return {name: {b: weight for b, weight in stored[name].items() if b in kept} for name in kept}
+    if not names:
         return {}
-    names = sorted(categories)
-    vectors = embed_labels(names).astype(float)
+    encoded = dict(collected(run("MATCH (v:LabelVector:Sgp) RETURN collect([v.name, v.vector])")))
+    vectors = np.array([np.frombuffer(base64.b64decode(encoded[name]), "<f4") for name in names], float)
     cosines = (vectors @ vectors.T).round(4)
     np.fill_diagonal(cosines, 0)
     nearest = np.argsort(-cosines, axis=1, kind="stable")[:, :MOST_LINKS].tolist()

@@ -177,7 +177,8 @@ def _similarity_differences(run: Run, statistics: Mapping[str, Statistics]) -> I
     most_observed = sorted(observed, key=lambda name: (-observed[name], name))[
         : category_links.MOST_CATEGORIES
     ]
-    stored, wanted = category_links.read(run), category_links.links(most_observed)
+    stored = category_links.read(run)
+    wanted = category_links.links(run, set(most_observed), stored)
     for name in sorted({*stored, *wanted}):
         # Embeddings differ in their last digits between machines, so the weakest link may come, go or change.
         weights = (sorted(side.get(name, {}).values(), reverse=True) for side in (stored, wanted))

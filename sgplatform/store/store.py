@@ -5,6 +5,7 @@ Modules that need numpy or SQLAlchemy are imported where they are used, so that 
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -16,13 +17,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sgplatform.chunks import in_chunks
 from sgplatform.disk_set import DiskSet
-from sgplatform.errors import InputError, NotFoundError, StoreMemoryError
+from sgplatform.errors import InputError, ModelError, NotFoundError, StoreMemoryError
 from sgplatform.names import check_name, normalise, normalise_split
 from sgplatform.store import schema
 from sgplatform.store.connection import Connection, Run, connect, despite_commits, plain
 from sgplatform.store.schema import node_key
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from sgplatform.catalog import Catalog
     from sgplatform.modelzoo.versions import ModelVersion
     from sgplatform.priors.statistics import Statistics
@@ -249,6 +252,21 @@ class Store:
                 records = read_records(self._read, self.listed_ids(dataset))
                 return pair_statistics.of_records(records, normalise(dataset), pairs)
         return pair_statistics.read(self._read, normalise(dataset), pairs)
+
+    def link_categories(self, embed: Callable[[list[str]], np.ndarray]) -> None:
+        """Give the prior's new categories their `SIMILAR_TO` edges. `embed` is `sgplatform.embed_labels`.
+
+        It is called outside any transaction, and only if there are new categories.
+        """
+        from sgplatform.store import category_links
+
+        if names := category_links.without_vector(self._read):
+            try:
+                vectors = dict(zip(names, embed(names), strict=True))
+            except ModelError as error:  # the scenes are stored, and the next call makes up for it
+                logging.getLogger(__name__).warning("New categories have no SIMILAR_TO edges yet: %s", error)
+            else:
+                self._transaction(partial(category_links.add_vectors, vectors=vectors))
 
     def stats(self, dataset: str | None = None) -> list[dict[str, Any]]:
         """A row for each dataset and split. What both a person and a model have marked counts once."""

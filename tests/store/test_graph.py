@@ -5,9 +5,10 @@ import socket
 
 import pytest
 
-from sgplatform.errors import QueryTimeoutError, StoreError
+from sgplatform.errors import ModelError, QueryTimeoutError, StoreError
 from sgplatform.scene import ImageInfo, SceneBuilder
 from sgplatform.store import category_links, open_store
+from sgplatform.text.embeddings import embed_labels
 from tests.conftest import run_sgp
 from tests.store.test_identity import rider
 from tests.store.test_sequences import whole_graph
@@ -122,6 +123,7 @@ def prior_graph(store):
 
 def test_held_out_labels_leave_the_prior_unchanged(store, sgp):
     store.write([related("a", "bicycle", "bike", "sky", split="train")])
+    store.link_categories(embed_labels)
     before = prior_graph(store)
     assert [(a, b) for a, b, _ in before[1]] == [("bicycle", "bike"), ("bike", "bicycle")]
     store.write(
@@ -134,10 +136,34 @@ def test_held_out_labels_leave_the_prior_unchanged(store, sgp):
     assert prior_graph(store) == before
 
 
+def test_a_write_needs_no_model_and_an_import_links_what_it_left(store, sgp, tmp_path, caplog):
+    def unreachable(labels):
+        raise ModelError("the hub is down")
+
+    store.write([related("a", "bicycle", "bike")])
+    store.link_categories(unreachable)
+    assert "the hub is down" in caplog.text and not prior_graph(store)[1] and store.check() == []
+    (tmp_path / "b.jsonl").write_text('{"image": "b.jpg", "objects": []}')
+    sgp("import", "jsonl", tmp_path / "b.jsonl")
+    assert [(a, b) for a, b, _ in prior_graph(store)[1]] == [("bicycle", "bike"), ("bike", "bicycle")]
+
+
+def test_links_that_were_stored_without_vectors_outlive_a_write(store):
+    store.write([related("a", "bicycle", "bike")])
+    store.link_categories(embed_labels)
+    links = prior_graph(store)[1]
+    store.cypher("MATCH (v:LabelVector) DETACH DELETE v", write=True)  # as format 2 had it
+    store.write([related("b", "motorcycle", "bike")])
+    assert prior_graph(store)[1] == links and store.check() == []
+    store.link_categories(embed_labels)
+    assert set(prior_graph(store)[1]) > set(links) and store.check() == []
+
+
 def test_only_the_most_observed_categories_are_linked(store, monkeypatch):
     monkeypatch.setattr(category_links, "MOST_CATEGORIES", 2)
     store.write([related("a", "bicycle", "bike")])
     store.write([related("b", "motorcycle", "bike", "bike")])
+    store.link_categories(embed_labels)
     assert [(a, b) for a, b, _ in prior_graph(store)[1]] == [("bike", "motorcycle"), ("motorcycle", "bike")]
     assert store.check() == []
 
@@ -155,6 +181,7 @@ def test_only_the_most_observed_categories_are_linked(store, monkeypatch):
 )
 def test_check_finds_damage_and_repair_mends_it(store, sgp, damage):
     store.write([related("a", "bicycle", "bike", "sky")])
+    store.link_categories(embed_labels)
     before = whole_graph(store)
     sgp("check")
     store.cypher(damage, write=True)
