@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from safetensors.torch import load, save
 from torch import Tensor
 
+from sgplatform.backbones.crops import crop_vectors
 from sgplatform.backbones.device import fast_dtype
 from sgplatform.hub.download import load_timm, loading, model_config, weights_digest
 from sgplatform.images.decoding import file_of, read_upright
-from sgplatform.models.detectors.crops import crop_vectors
 from sgplatform.scene import ImageInfo, SceneGraph
 from sgplatform.vector_cache import VectorCache, Vectors
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from scipy.special import softmax
 
+from sgplatform.backbones.crops import crop_vectors
 from sgplatform.backbones.device import fast_dtype, pick_device
 from sgplatform.hub.download import WEIGHTS, load_pretrained, model_folder
 from sgplatform.locations import bundled
 from sgplatform.models.attributes.people import names_a_person
-from sgplatform.models.detectors.crops import crop_vectors
 from sgplatform.modelzoo.settings import read_toml
 from sgplatform.scene import Attributes, SceneGraph
 from sgplatform.vector_cache import VectorCache, Vectors

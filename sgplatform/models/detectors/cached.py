@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from sgplatform.backbones.crops import box_keys
 from sgplatform.models.detectors.base import Detector
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DETR, DetectorSettings
@@ -15,11 +16,6 @@ from sgplatform.vector_cache import VectorCache, Vectors
 
 LEAST_SCORE = 0.05
 _LEAST_SCORE_FOR_FEATURES = 0.5
-
-
-def box_keys(scene: SceneGraph) -> list[str]:
-    """What names each box's content: the file's hash, and the corners to a tenth of a pixel."""
-    return [f"{scene.image.digest}{box}" for box in scene.objects.boxes.round(1).tolist()]
 
 
 class CachedDetector:

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from sgplatform.backbones.crops import box_keys
 from sgplatform.locations import bundled
 from sgplatform.models.attributes.head import AttributeHead
 from sgplatform.models.detectors.base import Detections
-from sgplatform.models.detectors.cached import CachedDetector, box_keys
+from sgplatform.models.detectors.cached import CachedDetector
 from sgplatform.modelzoo.folder import CARD, Seen
 from sgplatform.scene import SceneGraph
 from sgplatform.vector_cache import VectorCache, Vectors

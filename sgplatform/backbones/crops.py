@@ -8,11 +8,15 @@ from PIL import Image
 
 from sgplatform.chunks import in_chunks
 from sgplatform.images.decoding import file_of, read_upright
-from sgplatform.models.detectors.cached import box_keys
 from sgplatform.scene import SceneGraph
 from sgplatform.vector_cache import VectorCache, Vectors
 
 _BATCH = 32
+
+
+def box_keys(scene: SceneGraph) -> list[str]:
+    """What names each box's content: the file's hash, and the corners to a tenth of a pixel."""
+    return [f"{scene.image.digest}{box}" for box in scene.objects.boxes.round(1).tolist()]
 
 
 def crop_vectors(
