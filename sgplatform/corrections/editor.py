@@ -12,7 +12,7 @@ import numpy as np
 from sgplatform.corrections import edits
 from sgplatform.errors import InputError
 from sgplatform.names import normalise
-from sgplatform.scene import Objects, SceneGraph, geometry, layers
+from sgplatform.scene import Objects, SceneGraph, layers
 from sgplatform.scene.corrections import (
     Box,
     Claim,
@@ -23,10 +23,9 @@ from sgplatform.scene.corrections import (
     objects_of,
     things_of,
 )
-from sgplatform.scene.pin_matching import match_pins
+from sgplatform.scene.pin_matching import NEIGHBOUR_IOU, match_pins, padded_iou
 
 T = TypeVar("T")
-NEIGHBOUR_IOU = 0.25
 LONGEST_NAME = 200
 
 
@@ -120,7 +119,7 @@ class Editor:
         kept = [
             index
             for index, pin in pins.items()
-            if any((geometry.iou(np.array(one.box), boxes) >= NEIGHBOUR_IOU).any() for one in pin.shapes)
+            if any((padded_iou(np.array(one.box), boxes) >= NEIGHBOUR_IOU).any() for one in pin.shapes)
         ]
         kept.sort(key=lambda index: not pins[index].verdict)
         new = {index: row for row, index in enumerate(kept)}

@@ -14,6 +14,11 @@ from sgplatform.text.synonyms import canonical
 SAME_THING_IOU = 0.5
 ANY_LABEL_IOU = 0.8
 """Another detector may have another word for a pinned object, but its box must then be nearly the same."""
+NEIGHBOUR_IOU = 0.25
+"""Objects this near a pin are remembered with it, so that a rejection is not taken to mean them."""
+_REJECTED_IOU, _REJECTED_ANY_LABEL_IOU, _NESTED_SHARE = 0.4, 0.7, 0.8
+_JITTER = np.array([-4.0, -4.0, 4.0, 4.0])
+"""Pixels by which detectors disagree on a box of any size."""
 _TIE = 1e-9
 
 
@@ -24,8 +29,16 @@ class Matches(NamedTuple):
     fits: Floats
 
 
-def match_pins(objects: Objects, pins: Sequence[Pin]) -> Matches:
-    """An object goes to the pin that it overlaps most, of those that have or had its label."""
+def padded_iou(a: Floats, b: Floats) -> Floats:
+    """An IoU under which a shift of a few pixels does not part two small boxes."""
+    return geometry.iou(a + _JITTER, b + _JITTER)
+
+
+def match_pins(objects: Objects, pins: Sequence[Pin], *, predicted: bool = False) -> Matches:
+    """An object goes to the pin that it overlaps most, of those that have or had its label.
+
+    A `predicted` one that finds none may still be a rejected object in another guise.
+    """
     if not (len(objects) and pins):
         return Matches(np.full(len(objects), -1), np.zeros(len(objects)))
     shapes = objects_of([thing for pin in pins for thing in pin.shapes])
@@ -46,7 +59,26 @@ def match_pins(objects: Objects, pins: Sequence[Pin]) -> Matches:
     for row, pin in sorted(near, key=lambda pair: -overlap[pair[0], pair[1]]):
         if nearest[row] < 0 and pins[pin].verdict is not False and pin not in nearest:
             nearest[row] = pin
+    rejected = np.array([pin.verdict is False for pin in pins])
+    if predicted and rejected.any():
+        found = np.isin(np.arange(len(pins)), nearest)
+        missing = np.repeat(~found, [len(pin.shapes) for pin in pins])
+        # A neighbour that has found no object yet may have the better claim.
+        loose = by_pin(_loose_fit(objects.boxes[:, None], shapes.boxes[None], alike, missing))
+        loose *= rejected | ~found
+        returns = (nearest < 0) & loose.any(axis=1) & rejected[loose.argmax(axis=1)]
+        nearest = np.where(returns, loose.argmax(axis=1), nearest)
     return Matches(nearest, np.where(nearest < 0, 0, overlap[np.arange(len(objects)), nearest]))
+
+
+def _loose_fit(boxes: Floats, pinned: Floats, same_label: Mask, missing: Mask) -> Floats:
+    """Above 0 where a box is a pinned one that has shifted, is nested with it, or has another label."""
+    overlap, padded = geometry.iou(boxes, pinned), padded_iou(boxes, pinned)
+    smaller = np.minimum(geometry.area(boxes), geometry.area(pinned))
+    nested = geometry.intersection(boxes, pinned) >= _NESTED_SHARE * smaller
+    shifted = missing & (padded >= np.where(same_label, NEIGHBOUR_IOU, SAME_THING_IOU))
+    least = np.where(same_label, np.where(nested, NEIGHBOUR_IOU, _REJECTED_IOU), _REJECTED_ANY_LABEL_IOU)
+    return padded * (shifted | (overlap >= least))
 
 
 def kept_apart(objects: Objects, others: Objects, pins: Sequence[Pin]) -> Mask:

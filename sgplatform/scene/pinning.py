@@ -15,12 +15,12 @@ from sgplatform.scene.pin_matching import match_pins
 
 def corrected_predictions(layer: SceneGraph, corrections: Corrections) -> SceneGraph:
     """Without what was rejected, and with the label and box of the pin on each accepted object."""
-    return _followed(layer, corrections)
+    return _followed(layer, corrections, predicted=True)
 
 
 def corrected_labels(layer: SceneGraph, corrections: Corrections) -> SceneGraph:
     """As `corrected_predictions`, and with everything that was accepted."""
-    layer = _followed(layer, corrections)
+    layer = _followed(layer, corrections, predicted=False)
     pinned, things = [pin.thing for pin in corrections.pins], things_of(layer.objects)
     there = set(things)
     new = list(dict.fromkeys(pin.thing for pin in corrections.pins if pin.verdict and pin.thing not in there))
@@ -41,9 +41,9 @@ def corrected_labels(layer: SceneGraph, corrections: Corrections) -> SceneGraph:
     return layers.without_repeats(whole, add_counts=False)
 
 
-def _followed(layer: SceneGraph, corrections: Corrections) -> SceneGraph:
+def _followed(layer: SceneGraph, corrections: Corrections, *, predicted: bool) -> SceneGraph:
     pins, things = corrections.pins, things_of(layer.objects)
-    nearest, fits = match_pins(layer.objects, pins)
+    nearest, fits = match_pins(layer.objects, pins, predicted=predicted)
 
     def allowed(names: Sequence[str], ends: Ints) -> list[int]:
         claims = zip(names, map(tuple, nearest[ends].tolist()), strict=True)
