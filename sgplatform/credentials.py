@@ -8,7 +8,7 @@ _CREDENTIALS = [
     for pattern in (
         # A secret may hold "/" and "@", and `Path` turns "//" into "/". A bucket has no port.
         rf"({_SCHEME}/+)(?!arn:|\[)[^\s/:@]*:(?!\d+/)\S*@",
-        r"(\b(?:s3a?|gs|gcs):/+)(?!arn:)[^\s/:@]*:\S*@",
+        r"(\b(?:s3a?|gs|gcs|az|abfss?|hf):/+)(?!arn:)[^\s/:@]*:\S*@",
         # A token in place of a user. Azure names a container there, and HDFS a plain user.
         rf"((?!(?:az|abfss?|adl|hdfs):){_SCHEME}//)[^\s/:@]+@",
         # Signed addresses. In a glob, "?" is not followed by a name and "=".

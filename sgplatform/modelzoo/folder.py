@@ -121,7 +121,7 @@ def read_card(folder: Path) -> ModelCard:
 def _read_object(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, RecursionError) as error:
         raise ModelError(f"{path} cannot be read: {error}") from error
 
 

@@ -14,7 +14,7 @@ _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
 
 

@@ -99,6 +99,8 @@ def json_or_text(text: str) -> Any:
         return json.loads(text)
     except ValueError:
         return text
+    except RecursionError as error:
+        raise InputError("a parameter's JSON is nested too deeply") from error
 
 
 def _converted(name: str, value: Any, kind: str | None) -> Any:
