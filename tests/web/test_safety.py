@@ -69,11 +69,14 @@ def command(store, *arguments):
         assert server.wait() == 0
 
 
-def test_the_command_needs_no_torch_and_asks_for_a_token_beyond_loopback(embedded_store, monkeypatch):
+def test_the_command_needs_no_torch_and_asks_for_a_token(embedded_store, monkeypatch):
     import psutil
 
     monkeypatch.delenv("SGP_TOKEN", raising=False)
-    with command(embedded_store) as (address, api, pid):
+    with command(embedded_store) as (address, api, _):
+        assert api.get("/api/store").status_code == 401
+        assert api.get(f"/api/store?{address.query}", follow_redirects=True).is_success
+    with command(embedded_store, "--no-token") as (address, api, pid):
         assert (address.hostname, address.query) == ("127.0.0.1", "")
         assert all(api.get(path).is_success for path in ("/api/models", "/api/review", "/openapi.json"))
         assert not any("libtorch" in one.path for one in psutil.Process(pid).memory_maps())
