@@ -15,7 +15,8 @@ MATCH (pair:Sgp {key: key})
 WITH image, s, r, o, pair.count - own AS pair_rows,
   reduce(rows = -own, n IN [(pair)<-[seen:OBSERVED_WITH]-(p) WHERE p.name = r.predicate | seen.count] | rows + n) AS rows
 WHERE pair_rows >= $min_rows AND pair_rows > 0
-RETURN image.name AS name, s.label AS subject, r.predicate AS predicate, o.label AS object, r.source AS source,
+RETURN coalesce(head([(image)-[listed:IN_DATASET]->(its) WHERE its.name = $dataset | listed.name]), image.name) AS name,
+  s.label AS subject, r.predicate AS predicate, o.label AS object, r.source AS source,
   toFloat(rows) / pair_rows AS probability, pair_rows
 ORDER BY probability, pair_rows DESC, name, subject, predicate, object, source
 LIMIT $limit

@@ -20,6 +20,7 @@ WITH image, o, (o.x1 + o.x2) / 2 / image.width AS x, (o.y1 + o.y2) / 2 / image.h
 WHERE x >= $left AND x <= $right AND y >= $top AND y <= $bottom AND area >= $min_area AND area <= $max_area
 WITH image, o, area ORDER BY o.score DESC, o.id
 WITH image, o.thing AS thing, collect([o.x1, o.y1, o.x2, o.y2]) AS boxes, collect(area) AS areas
-RETURN image.name AS name, thing, boxes[0] AS box, areas[0] AS area
+RETURN coalesce(head([(image)-[listed:IN_DATASET]->(its) WHERE its.name = $dataset | listed.name]), image.name) AS name,
+  thing, boxes[0] AS box, areas[0] AS area
 ORDER BY area DESC, name, thing
 LIMIT $limit

@@ -17,7 +17,8 @@ WHERE o.label = $object AND o.thing <> s.thing AND ($subject <> $object OR s.thi
   AND ($source IS NULL OR (o.source = 'human') = (s.source = 'human'))
 WITH image, s, o, abs(s.x1 + s.x2 - o.x1 - o.x2) / (s.x2 - s.x1 + o.x2 - o.x1) AS across,
   abs(s.y1 + s.y2 - o.y1 - o.y2) / (s.y2 - s.y1 + o.y2 - o.y1) AS down
-WITH image.name AS name, s.thing AS subject_thing, o.thing AS object_thing,
+WITH coalesce(head([(image)-[listed:IN_DATASET]->(its) WHERE its.name = $dataset | listed.name]), image.name) AS name,
+  s.thing AS subject_thing, o.thing AS object_thing,
   min(CASE WHEN across > down THEN across ELSE down END) AS distance
 WHERE distance <= $max_distance
 RETURN name, distance, subject_thing, object_thing

@@ -7,7 +7,8 @@
 MATCH (image:Image:Sgp)
 WHERE image.taken >= replace($from, ' ', 'T') AND left(image.taken, size($to)) <= replace($to, ' ', 'T')
 WITH image WHERE $dataset IS NULL OR $dataset IN [(image)-[:IN_DATASET]->(d) | d.name]
-RETURN image.id AS image, image.name AS name, image.taken AS taken, image.latitude AS latitude,
+RETURN image.id AS image, coalesce(head([(image)-[listed:IN_DATASET]->(its) WHERE its.name = $dataset | listed.name]), image.name) AS name,
+  image.taken AS taken, image.latitude AS latitude,
   image.longitude AS longitude
 ORDER BY taken, name
 LIMIT $limit

@@ -11,7 +11,8 @@ WITH image, sin(radians(image.latitude - $latitude) / 2) AS north, sin(radians(i
 WITH image, north * north + cos(radians(image.latitude)) * cos(radians($latitude)) * east * east AS haversine
 WITH image, 2 * 6371009 * atan2(sqrt(haversine), sqrt(abs(1 - haversine))) AS metres
 WHERE metres <= $metres
-RETURN image.id AS image, image.name AS name, metres, image.latitude AS latitude, image.longitude AS longitude,
+RETURN image.id AS image, coalesce(head([(image)-[listed:IN_DATASET]->(its) WHERE its.name = $dataset | listed.name]), image.name) AS name,
+  metres, image.latitude AS latitude, image.longitude AS longitude,
   image.altitude AS altitude, image.taken AS taken
 ORDER BY metres, name
 LIMIT $limit

@@ -9,6 +9,7 @@ WITH image, [(image)-[:CONTAINS]->(h)
   WHERE h.source = 'human' AND ($dataset IS NULL OR h.dataset = $dataset) | h.thing] AS labelled
 MATCH (image)-[:CONTAINS]->(o)
 WHERE o.source <> 'human' AND ($label IS NULL OR o.label = $label) AND NOT o.thing IN labelled
-RETURN image.name AS name, o.label AS label, o.score AS score, [o.x1, o.y1, o.x2, o.y2] AS box, o.id AS object
+RETURN coalesce(head([(image)-[listed:IN_DATASET]->(its) WHERE its.name = $dataset | listed.name]), image.name) AS name,
+  o.label AS label, o.score AS score, [o.x1, o.y1, o.x2, o.y2] AS box, o.id AS object
 ORDER BY score DESC, name, object
 LIMIT $limit

@@ -15,6 +15,7 @@ WITH image, s, r, o, (s.x1 + s.x2 - o.x1 - o.x2) / 2 / image.width AS dx,
 WITH image, s, r, o,
   CASE $side WHEN 'above' THEN dy WHEN 'below' THEN -dy WHEN 'left' THEN dx WHEN 'right' THEN -dx END AS wrong
 WHERE wrong > 0
-RETURN image.name AS name, s.label AS subject, o.label AS object, r.source AS source, wrong AS `offset`
+RETURN coalesce(head([(image)-[listed:IN_DATASET]->(its) WHERE its.name = $dataset | listed.name]), image.name) AS name,
+  s.label AS subject, o.label AS object, r.source AS source, wrong AS `offset`
 ORDER BY `offset` DESC, name, subject, object, source
 LIMIT $limit

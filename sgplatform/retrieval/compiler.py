@@ -103,7 +103,7 @@ class _Compiler:
         most = f" LIMIT {self._parameter('limit', limit)}" if limit else ""
         yield f"WITH image, score, bindings[0] AS things ORDER BY score DESC, image.id{most}"
         shown = ["any(group IN things WHERE o.thing IN group)", *self._scope.layer_conditions("o")]
-        yield "RETURN image.id AS image, image.name AS name, score, things,"
+        yield f"RETURN image.id AS image, {self._scope.image_name} AS name, score, things,"
         yield f"  [(image)-[:CONTAINS]->(o) WHERE {' AND '.join(shown)} |"
         yield "    {id: o.id, thing: o.thing, label: o.label, score: o.score, source: o.source,"
         yield "     box: [o.x1, o.y1, o.x2, o.y2]}] AS objects"

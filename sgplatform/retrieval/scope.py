@@ -42,6 +42,13 @@ class Scope:
     def parameters(self) -> dict[str, str]:
         return {name: value for name, value in vars(self).items() if value}
 
+    @property
+    def image_name(self) -> str:
+        """Cypher for the name of `image`: that which the dataset has for it, if there is a dataset."""
+        if not self.dataset:
+            return "image.name"
+        return "head([(image)-[listed:IN_DATASET]->(its) WHERE its.name = $dataset | listed.name])"
+
     def layer_conditions(self, node: str) -> list[str]:
         """Cypher that holds for the objects of the layers in view. Only human objects have a dataset."""
         if not self.sees_human:

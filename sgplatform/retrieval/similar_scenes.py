@@ -184,7 +184,7 @@ def _scored(
 
     found = reader.rows(
         f"""UNWIND $images AS id {IMAGE_BY_ID} {in_scope(scope)}
-        RETURN image.id AS id, image.name AS name, image.width AS width, image.height AS height,
+        RETURN image.id AS id, {scope.image_name} AS name, image.width AS width, image.height AS height,
         {rows("", "o", "o.score, o.id, o.x1, o.y1, o.x2, o.y2")} AS objects,
         {rows("-[r:RELATES]->(t)", "r", "r.predicate, t.label, t.thing")} AS relations,
         {rows("-[h:HAS_ATTRIBUTE]->(a)", "h", "a.name")} AS attributes""",

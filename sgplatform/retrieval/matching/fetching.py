@@ -73,7 +73,7 @@ class Fetcher:
             )
         self._statement = (
             f"UNWIND $images AS id {IMAGE_BY_ID} {in_scope(scope)} "
-            f"RETURN collect([image.id, image.name, {objects}, {relations}, {attributes}])"
+            f"RETURN collect([image.id, {scope.image_name}, {objects}, {relations}, {attributes}])"
         )
 
     def _one_of(self, expression: str, parameter: str, choices: Iterable[Names]) -> list[str]:
