@@ -63,6 +63,10 @@ class ImageFolder:
                         return file
         return None
 
+    def has_both(self, name: str, other: str) -> bool:
+        """Whether these are two files. On Linux they can be, though only the form of an accent differs."""
+        return self._holds(name) and self._holds(other) and not (self.root / name).samefile(self.root / other)
+
     def numbered(self, number: int) -> str | None:
         """The one file named after a COCO image id."""
         names = self._by_number.get(number, [])

@@ -150,7 +150,10 @@ class ReadContext:
         )
         check_limits(scene)
 
-        identity = repr((scene.dataset, unicodedata.normalize("NFC", image.name), image.digest))
+        name = unicodedata.normalize("NFC", image.name)
+        if name != image.name and self.images and self.images.has_both(name, image.name):
+            name = image.name
+        identity = repr((scene.dataset, name, image.digest))
         if identity in self._seen:
             draft.note("left out", "second record of one image", draft.name)
             return None
