@@ -25,7 +25,7 @@ def update(run: Run, ends: Counter[str]) -> None:
     if not steps:
         return
     run_rows(run, "MATCH (c:Sgp {key: row[0]}) SET c.observed = coalesce(c.observed, 0) + row[1]", steps)
-    _relink(run)
+    relink(run)
 
 
 def without_vector(run: Run) -> list[str]:
@@ -44,7 +44,7 @@ def add_vectors(run: Run, vectors: Mapping[str, np.ndarray]) -> None:
         if name in vectors
     ]
     schema.create_nodes(run, "LabelVector", nodes)
-    _relink(run)
+    relink(run)
 
 
 def _most_observed(run: Run) -> set[str]:
@@ -57,10 +57,10 @@ def _with_vector(run: Run) -> set[str]:
     return set(collected(run("MATCH (v:LabelVector:Sgp) RETURN collect(v.name)")))
 
 
-def _relink(run: Run) -> None:
+def relink(run: Run, *, always: bool = False) -> None:
     categories, embedded, stored = _most_observed(run), _with_vector(run), read(run)
     schema.delete_nodes(run, [node_key("LabelVector", name) for name in embedded - categories])
-    if categories & embedded != set(stored):
+    if always or categories & embedded != set(stored):
         save(run, stored, links(run, categories, stored))
 
 

@@ -190,8 +190,8 @@ def _similarity_differences(run: Run, statistics: Mapping[str, Statistics]) -> I
 def _rebuild_prior(run: Run, statistics: Mapping[str, Statistics]) -> None:
     run("MATCH (n:CategoryPair:Sgp) DETACH DELETE n")
     run("MATCH (c:Category:Sgp) REMOVE c.observed")
-    category_links.save(run, category_links.read(run), {})
     ends: Counter[str] = Counter()
     for dataset, pairs in statistics.items():
         ends.update(pair_statistics.save(run, dataset, {}, pairs))
     category_links.update(run, ends)
+    category_links.relink(run, always=True)
