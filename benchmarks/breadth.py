@@ -89,7 +89,7 @@ def steps(store: sgp.Store, file: Path, photos: list[Any], scenes: int, out: Pat
     )
     yield "check", ["check"], store.check
     port = free_port()
-    yield "serve, first page", ["serve", "--port", port], lambda: serve_in_thread(store, port)
+    yield "serve, first page", ["serve", "--no-token", "--port", port], lambda: serve_in_thread(store, port)
     yield "demo", ["demo", "-o", out / "demo.png"], None
     yield "remove", ["remove", "--yes", *ours], lambda: store.remove(dataset=DATASET)
     for dataset in store.datasets():
@@ -111,7 +111,7 @@ def await_page(port: int, is_alive: Callable[[], bool]) -> None:
 
 def serve_in_thread(store: sgp.Store, port: int) -> None:
     thread = threading.Thread(
-        target=serve, args=(store,), kwargs={"port": port, "on_ready": str}, daemon=True
+        target=serve, args=(store,), kwargs={"port": port, "no_token": True, "on_ready": str}, daemon=True
     )
     thread.start()
     await_page(port, thread.is_alive)

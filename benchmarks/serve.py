@@ -48,7 +48,10 @@ def through_api(store: Store) -> Iterator[Search]:
         return [match["image"] for match in answer["items"]] if "items" in answer else sys.exit(answer)
 
     with subprocess.Popen(
-        sgp(store, "serve", "--port", "0"), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        sgp(store, "serve", "--port", "0", "--no-token"),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
     ) as server:
         try:
             assert server.stdout

@@ -254,3 +254,66 @@ def test_a_store_that_was_upgraded_meanwhile_is_not_written(store):
         assert store.scene("a.jpg") == rider()
     finally:
         store.cypher("MATCH (s:SgpStore) SET s.format_version = s.format_version - 1", write=True)
+
+
+def found(*things, source="m"):
+    builder = SceneBuilder(source)
+    for label, box in things:
+        builder.add_object(label, box, 1 if source == "human" else 0.9)
+    human = source == "human"
+    return builder.build(IMAGE, annotated=human, predicted_by=None if human else source)
+
+
+def test_a_box_drawn_over_a_found_one_is_a_second_object(store):
+    store.write([rider()])
+    edit(store, c.AddObject("horse", (14, 32, 114, 100)))
+    store.write([rider(source="again")])
+    scene = c.open_review(store, "a.jpg").scene
+    assert sorted(scene.objects.labels) == ["horse", "horse", "person"]
+    assert scene.objects.boxes[scene.relations.pairs[0, 1]].tolist() == [10, 30, 110, 100]
+    assert names(store, "2 horse") == ["a.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("rejected", "again", "returns"),
+    [
+        (("cup", (50, 50, 60, 60)), ("cup", (54, 54, 64, 64)), False),
+        (("cup", (50, 50, 60, 60)), ("cup", (62, 50, 72, 60)), True),
+        (("sofa", (0, 0, 100, 90)), ("couch", (10, 10, 70, 60)), False),
+        (("sofa", (0, 0, 100, 90)), ("bench", (5, 0, 100, 80)), False),
+        (("sofa", (0, 0, 100, 90)), ("cat", (10, 10, 70, 60)), True),
+    ],
+)
+def test_a_rejected_object_stays_away_in_another_guise(embedded_store, rejected, again, returns):
+    embedded_store.write([found(rejected)])
+    edit(embedded_store, c.Reject("object", 0))
+    embedded_store.write([found(again, source="other")])
+    assert len(embedded_store.scene("a.jpg").objects) == returns
+    assert len(c.review_queue(embedded_store)) == returns
+    embedded_store.write([found(again, source="human")])
+    assert embedded_store.scene("a.jpg").objects.is_human.sum() == 1
+
+
+def test_a_rejection_spares_the_small_neighbour_that_was_seen_beside_it(embedded_store):
+    embedded_store.write([found(("cup", (50, 50, 60, 60)), ("cup", (56, 50, 66, 60)))])
+    edit(embedded_store, c.Reject("object", 0))
+    embedded_store.write([found(("cup", (57, 54, 67, 64)), source="other")])
+    assert len(embedded_store.scene("a.jpg").objects) == 1
+
+
+def test_withdrawing_a_rename_keeps_the_objects_human_relations(store):
+    store.write([rider()])
+    review = edit(store, c.Rename("object", 1, "donkey"), c.AddRelation(0, "feed", 1))
+    scene = edit(store, c.Withdraw("object", review.scene.objects.labels.index("donkey"))).scene
+    assert layers.human_layer(scene).triples() == [("person", "feed", "horse")]
+
+
+def test_an_edited_photo_says_where_its_corrections_stayed(store, tmp_path):
+    Image.new("RGB", (200, 100)).save(path := tmp_path / "a.png")
+    store.write([rider(old := probe(path))])
+    edit(store, c.Reject("object", 0), image=path)
+    Image.new("RGB", (200, 100), "blue").save(path)
+    outcomes = []
+    store.write_all([rider(probe(path), shift=40)], on_outcome=outcomes.append)
+    assert f"sgp show {old.digest[:12]}" in outcomes[0].notes[0][1]
+    assert store.scene(old.digest).rejected_objects.labels == ("person",)

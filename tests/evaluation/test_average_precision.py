@@ -39,3 +39,10 @@ def test_nothing_to_score():
     assert set(mean_average_precision([scene()], [scene([1])]).values()) == {0}
     with pytest.raises(InputError, match="1 true scenes and 0"):
         mean_average_precision([scene()], [])
+
+
+def test_a_crowd_box_need_not_be_found_and_forgives_what_lies_in_it():
+    truth = Objects([[0, 0, 10, 10], [20, 0, 200, 10]], ["cat", "cat"], crowd=[False, True])
+    found = scene([2, 3, 0], scores=[0.9, 0.8, 0.7])
+    figures = mean_average_precision([SceneGraph(found.image, truth)], [found])
+    assert (figures["AP50"], figures["recall"]) == (100, 100)

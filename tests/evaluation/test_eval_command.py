@@ -5,10 +5,11 @@ from itertools import islice
 
 import pytest
 
+from sgplatform.corrections import Rename, correct, open_review
 from sgplatform.errors import InputError
 from sgplatform.evaluation import evaluate
 from sgplatform.formats import read_scenes, write_scenes
-from sgplatform.scene import Relations
+from sgplatform.scene import ImageInfo, Relations, SceneBuilder
 from sgplatform.training.train import train
 from tests.conftest import run_sgp
 from tests.evaluation.reference import truth_rows
@@ -137,3 +138,32 @@ def test_tables_and_wrong_usage(filled):
     assert "sgp train objects" in sgp("--task", "sgcls", status=1).stderr
     assert "one of a model" in sgp("--stored", status=1).stderr
     sgp("--at", "0", status=2)
+
+
+def test_a_correction_changes_no_figure_of_the_model(embedded_store):
+    builder = SceneBuilder()
+    for source, label in (("human", "shirt"), ("det", "kite")):
+        person = builder.add_object("person", (200, 40, 330, 300), 1, source)
+        worn = builder.add_object(label, (210, 90, 320, 200 + len(label)), 1, source)
+        builder.add_relation(person, "wear", worn, 1, source)
+    image = ImageInfo("a.jpg", 640, 480)
+    embedded_store.write(
+        [builder.build(image, dataset="d", split="test", annotated=True, predicted_by="det")]
+    )
+    review = open_review(embedded_store, "a.jpg")
+    rename = Rename("object", review.scene.objects.labels.index("kite"), "shirt")
+    correct(embedded_store, "a.jpg", [rename], revision=review.revision)
+    for model in (None, "photo"):
+        assert evaluate(embedded_store, "d", "test", "sgdet", model=model).recall.figures["R@50"] == 0
+    header = run_sgp(embedded_store.location, "eval", "--dataset", "d", "--task", "sgdet", "--model", "photo")
+    assert "stored" in header.output
+
+
+@pytest.mark.parametrize(
+    ("split", "held_out"),
+    [(name, True) for name in ("holdout", "Hold-out", "eval", "Test set", "minival2014")]
+    + [(name, False) for name in ("trainval", "train+val", "latest", "medieval", "fit")],
+)
+def test_held_out_splits_feed_no_prior(embedded_store, vrd, split, held_out):
+    embedded_store.write([replace(vrd["train"][1], split=split)])
+    assert bool(embedded_store.statistics("vrd")) != held_out

@@ -39,6 +39,13 @@ def test_fractions_are_scaled_to_the_file(tmp_path):
     assert scene.objects.boxes[0].tolist() == pytest.approx([20, 20, 100, 60])
 
 
+def test_open_images_boxes_are_on_the_raw_pixels_of_a_rotated_file(tmp_path):
+    file = picture(tmp_path / "a1.jpg", (200, 100), 6, (20, 20, 100, 60))
+    (scene, _), _ = read("openimages", samples.open_images(tmp_path), images=tmp_path)
+    assert scene.objects.boxes[0].tolist() == pytest.approx([40, 20, 80, 100])
+    assert (scene.image.uri, scene.image.width) == (str(file), 100)
+
+
 def test_the_rotated_vrd_image(data_dir):
     scenes, report = read("vrd", data_dir / "vrd/annotations_test.json", images=data_dir / "vrd/images")
     [scene] = [scene for scene in scenes if scene.image.orientation == 8]

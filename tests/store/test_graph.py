@@ -218,3 +218,26 @@ def test_connection_errors_are_one_line_without_the_password(neo4j_location, mon
 def test_numbers_that_json_lacks_are_printed_as_text(sgp):
     printed = sgp("cypher", "RETURN $odd AS odd", "--param", "odd=[NaN, Infinity, 1.5]", "--format", "json")
     assert json.loads(printed.stdout) == [{"odd": ["NaN", "Infinity", 1.5]}]
+
+
+def test_a_store_of_format_2_is_read_as_it_is_and_upgraded_by_a_write(store):
+    store.write([related("Cam/A.jpg", "bicycle", "bike"), related("b", "bike", "sky")])
+    store.link_categories(embed_labels)
+    for text in (
+        "MATCH (v:LabelVector) DETACH DELETE v",
+        "MATCH (n:Sgp) REMOVE n.stem",
+        "MATCH ()-[m:IN_DATASET]->() SET m.alias = 'old' REMOVE m.held_out",
+        "MATCH ()-[m:IN_DATASET]->() WHERE m.name = 'b' SET m.split = 'holdout'",  # which format 2 counted
+        "MATCH (s:SgpStore) SET s.format_version = 2",
+    ):
+        store.cypher(text, write=True)
+    before = whole_graph(store)
+    with open_store(store.location) as old:
+        scenes = list(old.scenes())
+        assert old.scene("cam/a") == scenes[0] and old.check() == []
+        assert list(old.statistics("default")) == [("bicycle", "bike")]
+        assert whole_graph(old) == before
+        assert old.write([related("Cam/A.jpg", "bicycle", "bike")]).unchanged == 1
+        assert list(old.scenes()) == scenes and old.check() == []
+        assert [row["pairs"] for row in old.cypher("MATCH (n:CategoryPair) RETURN count(n) AS pairs")] == [1]
+        assert [(a, b) for a, b, _ in prior_graph(old)[1]] == [("bicycle", "bike"), ("bike", "bicycle")]

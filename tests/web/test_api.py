@@ -5,10 +5,13 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from filelock import FileLock
 from PIL import Image
 
-from sgplatform import find, similar
-from tests.web.conftest import serving
+from sgplatform import find, open_store, similar
+from sgplatform.images.decoding import file_of
+from sgplatform.store.embedded import Layout
+from tests.web.conftest import rider, serving
 
 
 def got(api, path, status=200, **parameters):
@@ -142,3 +145,36 @@ def test_an_upload_is_kept_in_the_store_and_bad_ones_leave_nothing(embedded_stor
     kept = Path(embedded_store.scene(stored["image"]).image.uri)
     assert kept == embedded_store.folder / "uploads" / stored["image"] / "my [photo]"
     assert kept.read_bytes() == photo
+
+
+def test_uploading_a_stored_picture_keeps_its_predictions(store, api, ids, tmp_path):
+    before = store.scene("sure.png")
+    sent = api.post(
+        "/api/uploads", params={"name": "again.png"}, content=(tmp_path / "sure.png").read_bytes()
+    )
+    assert sent.json()["image"] == ids["sure.png"]
+    assert store.scene("again.png", "uploads").relations == before.relations
+    assert store.scene("sure.png", "riders") == before
+
+
+def test_an_upload_follows_its_store_and_goes_with_its_scene(tmp_path):
+    scene, first, second = rider(tmp_path, "a.png", 0.5), tmp_path / "first", tmp_path / "second"
+    content = (tmp_path / "a.png").read_bytes()
+    (tmp_path / "a.png").unlink()
+    with open_store(first) as store, serving(store) as api:
+        store.write([scene])
+        assert api.post("/api/uploads", params={"name": "a.png"}, content=content).is_success
+    with FileLock(Layout(first).lock("engine")):
+        first.rename(second)
+    with open_store(second) as store:
+        kept = file_of(store.scene(scene.id).image)
+        assert kept.is_relative_to(second) and kept.read_bytes() == content
+        store.remove(dataset="riders")
+        assert kept.exists()
+        store.remove(dataset="uploads")
+        assert not list((second / "uploads").iterdir())
+
+
+def test_a_deeply_nested_body_is_refused(api):
+    body = '{"text": "RETURN 1", "parameters": {"a": ' + "[" * 100_000 + "]" * 100_000 + "}}"
+    assert api.post("/api/cypher", content=body, headers={"content-type": "application/json"}).is_client_error
