@@ -1,1 +1,1 @@
-"""Search by pattern (`search`), by likeness (`similarity`) and by named Cypher (`library`)."""
+"""Search by pattern (`search`), by example (`similar_scenes`) and by named Cypher (`library`)."""

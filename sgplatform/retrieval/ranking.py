@@ -9,7 +9,7 @@ from sgplatform.retrieval.matching.matcher import Matcher
 from sgplatform.retrieval.pattern import Pattern
 from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.scope import Scope
-from sgplatform.retrieval.terms import needs_of
+from sgplatform.retrieval.terms import requirements_of
 
 Row = dict[str, Any]
 Check = Callable[[list[str], int], Iterable[Row]]
@@ -31,7 +31,7 @@ def _candidates(pattern: Pattern, scope: Scope, reader: Reader) -> Candidates:
         return Candidates(few)
     if not pattern.clauses:
         return Candidates(reader.value("MATCH (image:Image:Sgp) RETURN collect(image.id)"))
-    needs = needs_of(pattern.required, scope, reader)
+    needs = requirements_of(pattern.required, scope, reader)
     return IndexedCandidates(needs, scope, reader) if all(need.counts for need in needs) else Candidates()
 
 

@@ -1,4 +1,4 @@
-"""How like a query a scene is: the weighted share of its facts that it has, less for having others."""
+"""Scene similarity: the idf-weighted share of the query's facts that a scene has, with a clutter penalty."""
 
 import math
 from collections import Counter
@@ -43,7 +43,7 @@ def facts_of(scene: SceneGraph, renamed: Mapping[str, str]) -> dict[Fact, list[f
 
 
 @dataclass(frozen=True)
-class Likeness:
+class SceneOverlap:
     weights: dict[Fact, list[float]]
     """For each occurrence of each of the query's facts. They sum to 1."""
     places: dict[str, Floats] | None
@@ -56,7 +56,7 @@ class Likeness:
         stored: Mapping[Fact, int],
         images: int,
         places: dict[str, Floats] | None,
-    ) -> "Likeness":
+    ) -> "SceneOverlap":
         """`stored` counts each fact in the `images` searched: the rarer it is, the more it weighs."""
         weights = {
             fact: [

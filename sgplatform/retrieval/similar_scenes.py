@@ -17,20 +17,20 @@ from sgplatform.retrieval.candidates import LAST, Candidates, Rank
 from sgplatform.retrieval.compiler import IMAGE_BY_ID, in_scope, where
 from sgplatform.retrieval.ranking import best_first
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
-from sgplatform.retrieval.scene_overlap import Fact, Likeness, facts_of
+from sgplatform.retrieval.scene_overlap import Fact, SceneOverlap, facts_of
 from sgplatform.retrieval.scope import PREDICTED, Scope
 from sgplatform.retrieval.search import Match, MatchedObject, check_limits
-from sgplatform.retrieval.terms import PEERS, Wanted, in_view, term_counts
+from sgplatform.retrieval.terms import TermFilter, in_view, term_counts
 from sgplatform.scene import SceneGraph, layers
-from sgplatform.store import Store, search_keys
-
-LEAST_COSINE = 0.6
+from sgplatform.store import Store
+from sgplatform.store.search_index import keys
+from sgplatform.text import synonyms
 
 
 @dataclass(frozen=True)
 class SimilarScene(Match):
     shared: tuple[str, ...] = ()
-    """The facts that it shares with the query, the weightiest first."""
+    """The facts that it shares with the query, those of most weight first."""
 
 
 def similar(
@@ -57,10 +57,10 @@ def similar(
     query = layers.merged(image if isinstance(image, SceneGraph) else _scene_of(store, image, scope.dataset))
     if not len(query.objects):
         raise InputError(f"{query.image.name} has no objects to compare")
-    likeness, stored = _likeness(query, scope, reader, layout)
-    candidates = Candidates(few) if few else _LabelCandidates(likeness, stored, scope, reader)
+    overlap, stored = _overlap_with(query, scope, reader, layout)
+    candidates = Candidates(few) if few else _LabelCandidates(overlap, stored, scope, reader)
     check = partial(
-        _scored, likeness=likeness, scope=scope, reader=reader, skip=None if include_self else query.id
+        _scored, overlap=overlap, scope=scope, reader=reader, skip=None if include_self else query.id
     )
     return (row["scene"] for row in best_first(candidates, check, limit))
 
@@ -79,9 +79,9 @@ def _scene_of(store: Store, image: str | Path, dataset: str | None) -> SceneGrap
     return Pipeline(store=store).scene(image)
 
 
-def _likeness(
+def _overlap_with(
     query: SceneGraph, scope: Scope, reader: Reader, layout: bool
-) -> tuple[Likeness, Counter[Fact]]:
+) -> tuple[SceneOverlap, Counter[Fact]]:
     facts = facts_of(query, {})
     stored = _stored_counts(list(facts), scope, reader)
     renamed = _stored_synonyms(
@@ -96,12 +96,12 @@ def _likeness(
         boxes = query.objects.boxes / query.image.extent
         places = {label: boxes[labels == label] for label in labels.tolist()}
     images = sum(reader.value("MATCH (dataset:Dataset:Sgp) RETURN collect(dataset.count)"))
-    return Likeness.of(facts, stored, images, places), stored
+    return SceneOverlap.of(facts, stored, images, places), stored
 
 
 def _stored_counts(facts: list[Fact], scope: Scope, reader: Reader) -> Counter[Fact]:
-    wanted: list[Wanted] = [
-        ("object", fact, ("",), PEERS)
+    wanted: list[TermFilter] = [
+        ("object", fact, ("",), keys.INSTANCE_COUNTS)
         if len(fact) == 1
         else ("attribute" if len(fact) == 2 else "triple", fact[:1], fact[1:2], fact[2:] or ("",))
         for fact in facts
@@ -114,32 +114,26 @@ def _stored_synonyms(labels: list[str], scope: Scope, reader: Reader) -> dict[st
     """People and detectors name things differently: one's "sofa" is the other's "couch"."""
     if not labels:
         return {}
-    from sgplatform.text.embeddings import embed_labels
+    from sgplatform.text.neighbours import nearest_names
 
-    (counts,) = term_counts([("object", None, ("",), PEERS)], reader)
-    if not (known := sorted({term.subject for term, _ in in_view(counts, scope)})):
-        return {}
-    cosines = embed_labels(labels) @ embed_labels(known).T
-    return {
-        label: known[row.argmax()]
-        for label, row in zip(labels, cosines, strict=True)
-        if row.max() >= LEAST_COSINE
-    }
+    (counts,) = term_counts([("object", None, ("",), keys.INSTANCE_COUNTS)], reader)
+    known = sorted({term.subject for term, _ in in_view(counts, scope)})
+    return nearest_names(labels, known, synonyms.SIMILAR_SCENE_COSINE)
 
 
 class _LabelCandidates(Candidates):
     """Reads the images of one label at a time. An image with none of those read has no fact about them."""
 
-    def __init__(self, likeness: Likeness, stored: Counter[Fact], scope: Scope, reader: Reader) -> None:
+    def __init__(self, overlap: SceneOverlap, stored: Counter[Fact], scope: Scope, reader: Reader) -> None:
         super().__init__()
-        self._likeness, self._scope, self._reader, self._stored = likeness, scope, reader, stored
-        self._unread = {fact: sum(weights) for fact, weights in likeness.weights.items() if stored[fact]}
-        self._tokens = [(fact, search_keys.token(*fact)) for fact in self._unread]
+        self._overlap, self._scope, self._reader, self._stored = overlap, scope, reader, stored
+        self._unread = {fact: sum(weights) for fact, weights in overlap.weights.items() if stored[fact]}
+        self._tokens = [(fact, keys.token(*fact)) for fact in self._unread]
         self._seen: set[str] = set()
 
     @property
     def frontier(self) -> Rank:
-        return (-min(sum(self._unread.values()) + search_keys.SLACK, 1), "") if self._unread else LAST
+        return (-min(sum(self._unread.values()) + keys.SLACK, 1), "") if self._unread else LAST
 
     def read_more(self, wanted: int, enough: Rank) -> None:
         def rows_for_weight(label: Fact) -> float:
@@ -155,28 +149,32 @@ class _LabelCandidates(Candidates):
             {"label": label, **self._scope.parameters},
         )
         unread_bound = -self.frontier[0]
-        for context, image in (row.split(" ", 1) for row in rows):
+        for signature, image in (row.split(" ", 1) for row in rows):
             if image not in self._seen:
                 self._seen.add(image)
-                self.heap.append((-min(self._bound(context) if context else 1, unread_bound), image))
+                self.heap.append((-min(self._bound(signature) if signature else 1, unread_bound), image))
         heapq.heapify(self.heap)
         self._unread = {fact: weight for fact, weight in self._unread.items() if label not in fact[::2]}
 
-    def _bound(self, context: str) -> float:
-        counts = {fact: context.count(token) for fact, token in self._tokens if token in context}
+    def _bound(self, signature: str) -> float:
+        counts = {fact: signature.count(token) for fact, token in self._tokens if token in signature}
         # Human rows may be another dataset's or repeat each other, so they say less about the scene's size.
-        size, marks = 0, context[2::3]
+        size, facts = 0, keys.facts_in(signature)
         if self._scope.source in (None, PREDICTED):
-            size = len(marks) - marks.count(search_keys.HUMAN_MARK)
+            size = sum(mark != keys.HUMAN_MARK for _, mark in facts)
         if not size and self._scope.sees_human and not self._scope.dataset:
-            size = len(
-                {context[3 * n : 3 * n + 2] for n, mark in enumerate(marks) if mark == search_keys.HUMAN_MARK}
-            )
-        return self._likeness.bound(counts, size) + search_keys.SLACK
+            size = len({token for token, mark in facts if mark == keys.HUMAN_MARK})
+        return self._overlap.bound(counts, size) + keys.SLACK
 
 
 def _scored(
-    images: Sequence[str], _wanted: int, *, likeness: Likeness, scope: Scope, reader: Reader, skip: str | None
+    images: Sequence[str],
+    _wanted: int,
+    *,
+    overlap: SceneOverlap,
+    scope: Scope,
+    reader: Reader,
+    skip: str | None,
 ) -> Iterator[dict[str, Any]]:
     def rows(path: str, row: str, values: str) -> str:
         conditions = where(scope.layer_conditions("o") + scope.version_conditions(row))
@@ -191,11 +189,11 @@ def _scored(
         {"images": [image for image in images if image != skip], **scope.parameters},
     )
     for row in found:
-        if scene := _compared(row, likeness):
+        if scene := _compared(row, overlap):
             yield {"image": scene.image, "score": scene.score, "scene": scene}
 
 
-def _compared(row: Mapping[str, Any], likeness: Likeness) -> SimilarScene | None:
+def _compared(row: Mapping[str, Any], overlap: SceneOverlap) -> SimilarScene | None:
     stated: list[tuple[str, Any, Fact]]
     stated = [(source, thing, (label,)) for source, thing, label, *_ in row["objects"]]
     stated += [(source, (thing, end), tuple(triple)) for source, thing, *triple, end in row["relations"]]
@@ -207,11 +205,11 @@ def _compared(row: Mapping[str, Any], likeness: Likeness) -> SimilarScene | None
     facts = Counter(fact for _, fact in once.elements())
     things, places, size = {}, defaultdict(list), (row["width"], row["height"]) * 2
     for source, thing, label, score, identifier, *box in sorted(row["objects"], key=lambda one: one[3:5]):
-        if (label,) in likeness.weights:
+        if (label,) in overlap.weights:
             things[thing] = MatchedObject(label, identifier, label, score, tuple(box), source)
             places[label].append([corner / side for corner, side in zip(box, size, strict=True)])
-    if not (score := likeness.score(facts, places)):
+    if not (score := overlap.score(facts, places)):
         return None
-    shared = sorted(facts.keys() & likeness.weights, key=lambda fact: (-likeness.weights[fact][0], fact))
+    shared = sorted(facts.keys() & overlap.weights, key=lambda fact: (-overlap.weights[fact][0], fact))
     words = tuple(" ".join(fact[::-1] if len(fact) == 2 else fact) for fact in shared)
     return SimilarScene(row["id"], row["name"], score, tuple(things.values()), shared=words)

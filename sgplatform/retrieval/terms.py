@@ -1,4 +1,4 @@
-"""What a pattern needs an image to hold, in the terms of the store's search keys."""
+"""The index terms that an image must hold to match a pattern, and how many rows each has."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,40 +9,43 @@ from sgplatform.retrieval.pattern import Conjunction, Names, Variable
 from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.scope import Scope
 from sgplatform.store.schema import node_key
-from sgplatform.store.search_keys import BLOCKS, MOST_PEERS, TERM_LABEL, Term, token
+from sgplatform.store.search_index.keys import (
+    BLOCKS,
+    INSTANCE_COUNTS,
+    MOST_INSTANCES,
+    TERM_LABEL,
+    Term,
+    term_name,
+    token,
+)
 
 Counts = dict[tuple[Term, str], int]
 """Stored rows, by term and block."""
-Wanted = tuple[str, Names, Names, Names]
+TermFilter = tuple[str, Names, Names, Names]
 """A kind of term, and the subjects, predicates and objects that will do."""
-PEERS = tuple(str(number + 1) for number in range(MOST_PEERS))
 
 
-class Need:
+class Requirement:
     """Every match uses `times` rows that have one of these terms."""
 
-    def __init__(self, wanted: Wanted, times: int, stored: Counts, scope: Scope) -> None:
+    def __init__(self, wanted: TermFilter, times: int, stored: Counts, scope: Scope) -> None:
         self.kind, labels = wanted[:2]
         self.times, self.counts = times, in_view(stored, scope)
         if self.kind == "object" and labels and len(labels) == 1:
-            least = min(times, MOST_PEERS)
+            least = min(times, MOST_INSTANCES)
             self.counts = {one: count for one, count in self.counts.items() if int(one[0].object) >= least}
-        self.in_context = self.kind != "predicate" and (self.kind, labels) != ("object", None)
-        """Whether its tokens bound a factor of the score that no other need does."""
-        self.tokens = frozenset(token(*names_of(term)) for term, _ in self.counts)
+        self.in_signature = self.kind != "predicate" and (self.kind, labels) != ("object", None)
+        """Whether its tokens bound a factor of the score that no other requirement does."""
+        self.tokens = frozenset(token(*term.labels) for term, _ in self.counts)
         self.all_rows: Counter[tuple[str, ...]] = Counter()
         """About how many rows have the names of each term, in view or not."""
         for (term, _), count in stored.items():
-            self.all_rows[names_of(term)] += count * (int(term.object) if self.kind == "object" else 1)
+            self.all_rows[term.labels] += count * (int(term.object) if self.kind == "object" else 1)
 
 
-def names_of(term: Term) -> tuple[str, ...]:
-    return (term.subject,) if term.kind == "object" else tuple(filter(None, term[1:]))
-
-
-def needs_of(required: Conjunction, scope: Scope, reader: Reader) -> list[Need]:
+def requirements_of(required: Conjunction, scope: Scope, reader: Reader) -> list[Requirement]:
     """Any one of them leads to all images that match."""
-    wanted: list[tuple[Wanted, int]] = []
+    wanted: list[tuple[TermFilter, int]] = []
     for subject, predicates, target in required.relations:
         if subject.labels or target.labels:
             wanted.append(
@@ -54,9 +57,11 @@ def needs_of(required: Conjunction, scope: Scope, reader: Reader) -> list[Need]:
         wanted.append((("attribute", owner.labels, names, ("",)), owner.count))
     for labels, things in _things_by_labels(required.variables).items():
         if labels or not wanted:
-            wanted.append((("object", labels, ("",), PEERS), things))
+            wanted.append((("object", labels, ("",), INSTANCE_COUNTS), things))
     found = term_counts([one for one, _ in wanted], reader)
-    return [Need(one, times, stored, scope) for (one, times), stored in zip(wanted, found, strict=True)]
+    return [
+        Requirement(one, times, stored, scope) for (one, times), stored in zip(wanted, found, strict=True)
+    ]
 
 
 def _things_by_labels(variables: Iterable[Variable]) -> dict[Names, int]:
@@ -74,13 +79,17 @@ def in_view(counts: Counts, scope: Scope) -> Counts:
     }
 
 
-def term_counts(wanted: Sequence[Wanted], reader: Reader) -> list[Counts]:
-    """The stored terms that fit each wish."""
+def term_counts(wanted: Sequence[TermFilter], reader: Reader) -> list[Counts]:
+    """The stored terms that pass each filter."""
     keys = [
-        [node_key(TERM_LABEL, kind, *parts) for parts in product(*names, BLOCKS)] if all(names) else None  # type: ignore[arg-type]
+        [
+            node_key(TERM_LABEL, term_name((kind, *parts), block))
+            for parts in product(*(some or () for some in names))
+            for block in BLOCKS
+        ]
         for kind, *names in wanted
     ]
-    every_key = sorted({key for some in keys for key in some or ()})
+    every_key = sorted({key for some in keys for key in some})
     lookup = "UNWIND $keys AS key MATCH (t:Sgp {key: key}) RETURN collect(key + '\t' + toString(t.count))"
     stored = (
         {row.rpartition("\t")[0]: row for row in reader.value(lookup, {"keys": every_key})}
@@ -91,13 +100,15 @@ def term_counts(wanted: Sequence[Wanted], reader: Reader) -> list[Counts]:
         [stored[key] for key in some if key in stored] if some else _with_wildcards(one, reader)
         for one, some in zip(wanted, keys, strict=True)
     ]
-    return [
-        {(Term(*parts), block): int(count) for _, *parts, block, count in (row.split("\t") for row in rows)}
-        for rows in found
-    ]
+    return [dict(map(_term_and_count, rows)) for rows in found]
 
 
-def _with_wildcards(wanted: Wanted, reader: Reader) -> list[str]:
+def _term_and_count(row: str) -> tuple[tuple[Term, str], int]:
+    key, _, count = row.rpartition("\t")
+    return Term.parse(key.removeprefix(node_key(TERM_LABEL, ""))), int(count)
+
+
+def _with_wildcards(wanted: TermFilter, reader: Reader) -> list[str]:
     kind, subjects, predicates, objects = wanted
     known = {
         name: list(names)

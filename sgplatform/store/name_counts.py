@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from sgplatform.store import schema, search_keys
+from sgplatform.store import schema
 from sgplatform.store.connection import Run
 from sgplatform.store.rows import ImageRows
 from sgplatform.store.schema import Properties, collected, node_key, run_rows
+from sgplatform.store.search_index import building
 
 Names = Counter[tuple[str, str]]
 """Counts by node label and name."""
 
-LABELS = ("Dataset", *search_keys.COUNTED_LABELS)
+LABELS = ("Dataset", *building.COUNTED_LABELS)
 
 
 def count(images: Iterable[ImageRows]) -> Names:
@@ -19,7 +20,7 @@ def count(images: Iterable[ImageRows]) -> Names:
     for rows in images:
         names.update(("Dataset", dataset) for dataset, _ in rows.entries.values())
         for layer in rows.layers.values():
-            search_keys.count_names(layer, names)
+            building.count_names(layer, names)
     return names
 
 
@@ -42,7 +43,7 @@ def add(run: Run, change: Names) -> list[str]:
     for key, ((label, name), step) in steps.items():
         if key not in counts and step > 0:
             new[label].append(
-                {"key": key, "name": name, "count": step, **search_keys.name_properties(label, name)}
+                {"key": key, "name": name, "count": step, **building.name_properties(label, name)}
             )
     for label, nodes in new.items():
         schema.create_nodes(run, label, nodes)

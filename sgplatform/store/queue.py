@@ -1,4 +1,4 @@
-"""The review queue. Each entry that waits lies in a cell of its dataset and doubt, as search keys do."""
+"""The review queue. Waiting entries are indexed in buckets by dataset and doubt."""
 
 import heapq
 import math
@@ -9,7 +9,7 @@ from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph, layers
 from sgplatform.store.connection import Run
 from sgplatform.store.schema import Properties, collected, node_key, run_rows
-from sgplatform.store.search_keys import cell_prefix
+from sgplatform.store.search_index.keys import bucket_prefix
 
 PROPERTIES = ("doubt", "queue")
 BANDS = 256
@@ -27,11 +27,11 @@ def _waiting(dataset: str, *tables: Sequence[float]) -> Properties:
     """Objects and relations weigh the same, however many there are. With neither, nothing is in doubt."""
     means = [math.fsum(scores) / len(scores) for scores in tables if scores] or [1]
     doubt = round(1 - sum(means) / len(means), 4)
-    return {"doubt": float(doubt), "queue": _cell(dataset, min(int(BANDS * (1 - doubt)), BANDS - 1))}
+    return {"doubt": float(doubt), "queue": _bucket(dataset, min(int(BANDS * (1 - doubt)), BANDS - 1))}
 
 
-def _cell(dataset: str, band: int) -> str:
-    return f"{cell_prefix((dataset,), 'queue')}{band:02x}"
+def _bucket(dataset: str, band: int) -> str:
+    return f"{bucket_prefix((dataset,), 'queue')}{band:02x}"
 
 
 def first(run: Run, count: int, datasets: list[str], split: str | None) -> list[dict[str, Any]]:
@@ -40,14 +40,14 @@ def first(run: Run, count: int, datasets: list[str], split: str | None) -> list[
     ranges = [range(BANDS)]
     while ranges and len(rows) < count:
         bands, most = ranges.pop(), count - len(rows) + _SPARE_ROWS
-        cells = {_cell(name, band): name for name in datasets for band in bands}
+        buckets = {_bucket(name, band): name for name in datasets for band in bands}
         found = collected(
             run(
-                f"""MATCH (i)-[m:IN_DATASET]->() WHERE m.queue IN $cells
+                f"""MATCH (i)-[m:IN_DATASET]->() WHERE m.queue IN $buckets
                 WITH i, m WHERE $split IS NULL OR m.split = $split
                 WITH i, m {"ORDER BY m.doubt DESC, m.layer" if len(bands) == 1 else ""} LIMIT $most
                 RETURN collect([m.doubt, m.layer, i.id, m.name, m.queue])""",
-                cells=list(cells),
+                buckets=list(buckets),
                 split=split,
                 most=most,
             )
@@ -56,8 +56,8 @@ def first(run: Run, count: int, datasets: list[str], split: str | None) -> list[
             ranges += [bands[half:], bands[:half]]
             continue
         rows += [
-            {"image": image, "name": name, "dataset": cells[cell], "doubt": doubt}
-            for doubt, _, image, name, cell in sorted(found, key=lambda one: (-one[0], one[1]))
+            {"image": image, "name": name, "dataset": buckets[bucket], "doubt": doubt}
+            for doubt, _, image, name, bucket in sorted(found, key=lambda one: (-one[0], one[1]))
         ]
     return rows[:count]
 

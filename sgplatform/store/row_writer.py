@@ -7,9 +7,9 @@ from typing import Any
 from sgplatform.store import correction_rows, schema
 from sgplatform.store.connection import Run
 from sgplatform.store.identity import stem_key
-from sgplatform.store.key_updates import update_keys
 from sgplatform.store.rows import LAYER_ID_LENGTH, ImageRows, LayerRows
 from sgplatform.store.schema import Properties, node_key, property_map, run_rows
+from sgplatform.store.search_index.updating import update_keys
 
 
 def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> None:

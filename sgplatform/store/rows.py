@@ -9,10 +9,11 @@ from typing import Any
 from sgplatform.names import HUMAN
 from sgplatform.scene import ImageInfo, SceneBuilder, SceneGraph, layers
 from sgplatform.scene.graph import CAPTURE_FIELDS
-from sgplatform.store import correction_rows, queue, search_keys
+from sgplatform.store import correction_rows, queue
 from sgplatform.store.identity import alias_of, stem_key
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.schema import Properties, node_key
+from sgplatform.store.search_index.building import add_keys
 
 LAYER_ID_LENGTH = 20
 
@@ -53,7 +54,7 @@ def rows_of(written: ImageRecord) -> ImageRows:
         for (layer, scene), layer_things in zip(scenes.items(), things, strict=True)
         if layer_things
     }
-    search_keys.add_keys(record.id, list(filled.values()))
+    add_keys(record.id, list(filled.values()))
     image = record.image
     properties = {
         "key": node_key("Image", record.id),

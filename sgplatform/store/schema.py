@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sgplatform.errors import StoreError
-from sgplatform.store import search_keys
 from sgplatform.store.connection import Connection, Run
+from sgplatform.store.search_index.keys import INDEXES
 
 FORMAT_VERSION = 3
 """2 adds corrections. 3 finds names whatever their letter case, and holds out more splits."""
@@ -24,7 +24,7 @@ _DEFINITIONS = (
     "CREATE INDEX sgp_queue IF NOT EXISTS FOR ()-[m:IN_DATASET]-() ON (m.queue)",
     "CREATE INDEX sgp_file_stem IF NOT EXISTS FOR (f:File) ON (f.stem)",
     "CREATE INDEX sgp_image_stem IF NOT EXISTS FOR (i:Image) ON (i.stem)",
-    *search_keys.INDEXES,
+    *INDEXES,
 )
 
 

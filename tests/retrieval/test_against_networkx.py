@@ -12,7 +12,7 @@ from sgplatform.retrieval.pattern import PatternError
 from sgplatform.retrieval.search import explain, find
 from sgplatform.retrieval.stored_names import StoredNames
 from sgplatform.scene import ImageInfo, SceneBuilder
-from sgplatform.store import search_keys
+from sgplatform.store.search_index import building
 from tests.retrieval.reference import expected_rows
 
 LABELS, PREDICATES, ATTRIBUTES = ("person", "horse", "traffic light"), ("on", "next to"), ("red", "wooden")
@@ -70,7 +70,7 @@ def random_pattern(rng):
 def test_rows_and_order_equal_the_reference(store, seed, monkeypatch):
     rng = random.Random(seed)
     if seed:  # as in a store so large that no term is read at once, with scenes too large for a context
-        monkeypatch.setattr(search_keys, "_MOST_FACTS", 12)
+        monkeypatch.setattr(building, "_MOST_FACTS", 12)
         monkeypatch.setattr(candidates, "_LOOKUPS_A_ROW", 10**9)
     for batch in random_batches(rng, 120):
         store.write(batch)

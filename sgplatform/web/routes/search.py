@@ -1,4 +1,4 @@
-"""Finding scenes: by pattern, by likeness, or all of them."""
+"""Finding scenes: by pattern, by similarity, or all of them."""
 
 from itertools import islice
 from typing import Annotated, Any

@@ -7,7 +7,7 @@ from typing import Any
 from sgplatform.store.connection import Run
 from sgplatform.store.rows import LAYER_ID_LENGTH, ImageRows, LayerRows
 from sgplatform.store.schema import Properties, run_rows
-from sgplatform.store.search_keys import SHARED_KEYS
+from sgplatform.store.search_index.building import SHARED_KEYS
 
 _OBJECTS = f"MATCH (i:Sgp {{key: row[0]}})-[:CONTAINS]->(o:Sgp) WHERE left(o.id, {LAYER_ID_LENGTH}) = row[1]"
 _UPDATES = (
