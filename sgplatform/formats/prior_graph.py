@@ -10,8 +10,8 @@ from sgplatform.file_io import replacing
 from sgplatform.priors.arrays import Arrays, statistics_to_arrays
 from sgplatform.priors.prior import Prior
 from sgplatform.scene.geometry import Floats, Ints
-from sgplatform.store.category_links import LEAST_COSINE
 from sgplatform.store.pair_statistics import properties
+from sgplatform.text.synonyms import LINK_COSINE
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -109,7 +109,7 @@ def _settings(prior: Prior) -> dict[str, Any]:
 def _similar_categories(prior: Prior) -> tuple[Ints, Floats]:
     cosines = prior.vectors @ prior.vectors.T
     np.fill_diagonal(cosines, 0)
-    return np.argwhere(cosines >= LEAST_COSINE), cosines[cosines >= LEAST_COSINE]
+    return np.argwhere(cosines >= LINK_COSINE), cosines[cosines >= LINK_COSINE]
 
 
 def _write_npz(prior: Prior, path: Path) -> None:

@@ -14,7 +14,8 @@ from sgplatform.retrieval.ranking import ranked_rows
 from sgplatform.retrieval.reader import Reader
 from sgplatform.retrieval.scope import Scope
 from sgplatform.retrieval.stored_names import Role, StoredNames
-from sgplatform.text.word_forms import kin
+from sgplatform.text.neighbours import ranked_by_meaning
+from sgplatform.text.synonyms import LAST_RESORT_COSINE, SYNONYM_COSINE, person_synonyms
 
 if TYPE_CHECKING:
     from sgplatform.retrieval.search import Quality
@@ -22,34 +23,24 @@ if TYPE_CHECKING:
 Tier = tuple["Quality", list[Pattern]]
 
 MOST_SYNONYMS = 3
-LEAST_COSINE = 0.7
-LAST_RESORT_COSINE = 0.45
-"""For the one nearest name, when a word matches nothing else."""
-LEAST_LIKENESS = 0.8
+LEAST_SPELLING_SIMILARITY = 0.8
 MOST_PARTS = 30
 """Partial matches end before a tier that would take more searches than this."""
-
-# Opposites share their contexts, so their embeddings are as near as synonyms'.
-_DIRECTIONS = (
-    {"left"},
-    {"right"},
-    {"above", "over", "top", "atop"},
-    {"below", "under", "beneath", "underneath", "bottom"},
-    {"front", "before"},
-    {"behind", "back"},
-    {"out", "outside"},
-)
 
 
 def relaxations(text: str, vocabulary: StoredNames) -> list[Tier]:
     @cache
     def widen(role: Role, phrase: str, names: tuple[str, ...]) -> tuple[str, ...]:
-        found = {*names, *vocabulary.inflections(role, phrase), *(kin(phrase) & vocabulary.names[role])}
-        found = found or set(vocabulary.nearest(role, phrase, 1, LEAST_LIKENESS))
+        found = {
+            *names,
+            *vocabulary.inflections(role, phrase),
+            *(person_synonyms(phrase) & vocabulary.names[role]),
+        }
+        found = found or set(vocabulary.nearest(role, phrase, 1, LEAST_SPELLING_SIMILARITY))
         if found and role == "attribute":  # the neighbours of "red" are other colours, which nobody means
             return tuple(sorted(found))
-        near = _by_meaning(phrase, sorted(vocabulary.names[role] - found))
-        found.update(name for cosine, name in near[:MOST_SYNONYMS] if cosine >= LEAST_COSINE)
+        near = ranked_by_meaning(phrase, sorted(vocabulary.names[role] - found))
+        found.update(name for cosine, name in near[:MOST_SYNONYMS] if cosine >= SYNONYM_COSINE)
         return tuple(sorted(found or (name for cosine, name in near[:1] if cosine >= LAST_RESORT_COSINE)))
 
     tiers: list[Tier] = []
@@ -62,19 +53,6 @@ def relaxations(text: str, vocabulary: StoredNames) -> list[Tier]:
             raise
         widest = tiers[0][1][0]  # two counted classes share a synonym
     return [*tiers, ("synonym", [widest]), *(("partial", parts) for parts in _parts(widest))]
-
-
-def _by_meaning(phrase: str, names: list[str]) -> list[tuple[float, str]]:
-    """Cosines and names, nearest first, of those that point in no other direction than the phrase."""
-    from sgplatform.text.embeddings import embed_labels
-
-    def directions(name: str) -> set[int]:
-        words = ["atop"] if name == "on" else name.split()
-        return {number for number, group in enumerate(_DIRECTIONS) if group.intersection(words)}
-
-    names = [name for name in names if directions(name) <= directions(phrase)]
-    vectors = embed_labels([phrase, *names])
-    return sorted(zip((vectors[1:] @ vectors[0]).tolist(), names, strict=True), reverse=True)
 
 
 def _parts(pattern: Pattern) -> Iterator[list[Pattern]]:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from sgplatform.text.word_forms import base_forms, content_words, kin, same_words
+from sgplatform.text.synonyms import person_synonyms
+from sgplatform.text.word_forms import base_forms, content_words, same_words
 
 Role = Literal["object", "predicate", "attribute"]
 ROLES: tuple[Role, ...] = ("object", "predicate", "attribute")
@@ -32,18 +33,18 @@ class StoredNames:
         near = {name for form in base_forms(words[0]) for name in self._by_first_word.get((role, form), ())}
         return tuple(sorted(name for name in near if same_words(words, content_words(name))))
 
-    def nearest(self, role: Role, phrase: str, count: int = 5, likeness: float = 0.0) -> list[str]:
-        """The stored names that are spelled most like the phrase, hold its words, or are its kin."""
+    def nearest(self, role: Role, phrase: str, count: int = 5, least_similarity: float = 0.0) -> list[str]:
+        """The stored names that are spelled most like the phrase, hold its words, or also mean a person."""
         from difflib import SequenceMatcher
 
         matcher, words = SequenceMatcher(b=phrase), set(content_words(phrase))
 
         def closeness(name: str) -> float:
-            if name in kin(phrase):
+            if name in person_synonyms(phrase):
                 return 1.0
             matcher.set_seq1(name)
             spelling = matcher.ratio() if matcher.quick_ratio() > 0.3 else 0.0
             return max(spelling, 0.5 + spelling / 4) if words.intersection(name.split()) else spelling
 
         ranked = sorted((-closeness(name), name) for name in self.names[role])
-        return [name for distance, name in ranked[:count] if -distance >= likeness]
+        return [name for distance, name in ranked[:count] if -distance >= least_similarity]

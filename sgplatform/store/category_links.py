@@ -9,11 +9,11 @@ import numpy as np
 from sgplatform.store import schema
 from sgplatform.store.connection import Run
 from sgplatform.store.schema import collected, node_key, run_rows
+from sgplatform.text.synonyms import LINK_COSINE
 
 Links = dict[str, dict[str, float]]
 """For each category, the cosine of those that it is similar to."""
 
-LEAST_COSINE = 0.5
 MOST_LINKS = 10
 MOST_CATEGORIES = 1000
 """Only the most observed categories are linked, or Visual Genome's 75,000 would dominate its import."""
@@ -101,6 +101,6 @@ def links(run: Run, categories: Collection[str], stored: Links) -> Links:
     np.fill_diagonal(cosines, 0)
     nearest = np.argsort(-cosines, axis=1, kind="stable")[:, :MOST_LINKS].tolist()
     return {
-        name: {names[other]: float(row[other]) for other in others if row[other] >= LEAST_COSINE}
+        name: {names[other]: float(row[other]) for other in others if row[other] >= LINK_COSINE}
         for name, row, others in zip(names, cosines, nearest, strict=True)
     }

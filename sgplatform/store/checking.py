@@ -24,6 +24,7 @@ from sgplatform.store.connection import Connection, Run
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import ImageRows, record_of, rows_of, shown_record
 from sgplatform.store.schema import node_key
+from sgplatform.text.synonyms import LINK_COSINE
 
 _SET_BY_UPGRADE = ("alias", "held_out", *queue.PROPERTIES)
 
@@ -182,7 +183,7 @@ def _similarity_differences(run: Run, statistics: Mapping[str, Statistics]) -> I
     for name in sorted({*stored, *wanted}):
         # Embeddings differ in their last digits between machines, so the weakest link may come, go or change.
         weights = (sorted(side.get(name, {}).values(), reverse=True) for side in (stored, wanted))
-        gaps = (abs(a - b) for a, b in zip_longest(*weights, fillvalue=category_links.LEAST_COSINE))
+        gaps = (abs(a - b) for a, b in zip_longest(*weights, fillvalue=LINK_COSINE))
         if (name in stored) != (name in wanted) or max(gaps, default=0) > 1e-3:
             yield Difference("similarity", name, stored.get(name), wanted.get(name))
 

@@ -18,9 +18,6 @@ NUMBER_WORDS = {
     "nine": 9,
 }
 
-_PEOPLE = frozenset(
-    {"man", "woman", "child", "kid", "boy", "girl", "guy", "lady", "baby", "human", "pedestrian"}
-)
 _IRREGULAR_FORMS = """
     person:people,persons man:men woman:women child:children foot:feet tooth:teeth mouse:mice goose:geese
     ox:oxen cactus:cacti knife:knives leaf:leaves shelf:shelves wolf:wolves calf:calves loaf:loaves
@@ -68,9 +65,3 @@ def same_words(these: Sequence[str], those: Sequence[str]) -> bool:
     return len(these) == len(those) and all(
         base_forms(this) & base_forms(that) for this, that in zip(these, those, strict=True)
     )
-
-
-def kin(phrase: str) -> frozenset[str]:
-    """`person` for each word for one, and the reverse. Neither spelling nor embeddings bring them near."""
-    forms = base_forms(phrase)
-    return _PEOPLE if "person" in forms else frozenset({"person"} if forms & _PEOPLE else ())
