@@ -74,7 +74,7 @@ class _Search:
     def _extend(self, scenes: np.ndarray, things: np.ndarray, weight: np.ndarray) -> None:
         """Find all that is wanted among the completions of these partial bindings."""
         if time.monotonic() > self._deadline:
-            raise QueryTimeoutError
+            raise QueryTimeoutError("the matching ran past its time limit")
         self._visited += len(scenes)
         problem, depth = self._problem, things.shape[1]
         counts = problem.counts[depth:]

@@ -64,7 +64,7 @@ class _NoPartner(Exclusion):
     """`not person wear hat`, where the pattern binds the person."""
 
     def __init__(self, related: np.ndarray, owner: Variable) -> None:
-        self.witnesses, self._owner = related.any(1), owner
+        self.witnesses, self._owner = np.asarray(related.any(1)), owner
         self._related, self._bits = related, bits_of(related)
 
     def must_search(self, fitting: Mapping[Variable, np.ndarray]) -> set[Variable]:
