@@ -10,6 +10,9 @@ import pytest
 
 from sgplatform.errors import QueryTimeoutError
 from sgplatform.retrieval.matching import branching
+from sgplatform.retrieval.matching.fetching import Scene, StoredObject
+from sgplatform.retrieval.matching.matcher import best_rows
+from sgplatform.retrieval.matching.problem import Problem
 from sgplatform.retrieval.parser import parse
 from sgplatform.retrieval.pattern import PatternError
 from sgplatform.retrieval.search import explain, find
@@ -75,7 +78,7 @@ def pattern_of_like_objects(rng):
 @pytest.mark.parametrize("seed", range(2))
 def test_patterns_of_like_objects_equal_the_reference(store, seed, monkeypatch):
     rng = random.Random(seed)
-    if seed:  # as in a search so long that it takes many steps, and starts again with prices
+    if seed:  # as in a search so long that it takes many steps, and starts again with better bounds
         monkeypatch.setattr(branching, "_VISITS_A_PAIR", 0)
         monkeypatch.setattr(branching, "_MOST_CELLS", 40)
     store.write([small_scene(rng, number) for number in range(8)])
@@ -172,6 +175,29 @@ def test_fifty_people_who_are_all_related(store, step):
 def test_pigeonholes(embedded_store, related, expected):
     embedded_store.write([crowd([1] * 50, related)])
     assert_scores(embedded_store, expected)
+
+
+def test_a_long_search_keeps_each_variable_to_its_side(embedded_store, monkeypatch):
+    visits, choices = [], Problem.choices
+
+    def counting(problem, scenes, things):
+        visits.append(len(scenes))
+        return choices(problem, scenes, things)
+
+    monkeypatch.setattr(Problem, "choices", counting)
+    scores = [random.Random(person).uniform(0.5, 1) for person in range(50)]
+    embedded_store.write([crowd(scores, lambda a, b: a % 2 != b % 2)])
+    even, odd = (sorted(scores[side::2], reverse=True) for side in (0, 1))
+    best = max(math.prod(even[:23] + odd[:4]), math.prod(odd[:23] + even[:4]))
+    assert_scores(embedded_store, {f"20+ {CHAIN}": best})
+    assert sum(visits) < 60_000
+
+
+def test_the_matcher_stops_at_its_deadline():
+    people = [StoredObject(str(n), "person", 1.0, "model", str(n), [0, 0, 1, 1]) for n in range(2)]
+    scene, pattern = Scene("id", "a.jpg", people, [], []), parse("person, person#2", VOCABULARY)
+    with pytest.raises(QueryTimeoutError):
+        best_rows(pattern, [scene], version=None, limit=1, min_score=0, seconds=1e-9)
 
 
 def test_the_time_limit_covers_the_matching(embedded_store):

@@ -66,6 +66,7 @@ class _Search:
         self._extend(*start)
         if self._visited > self._most_visits:
             self._wanted = np.maximum(self._wanted, problem.least_weight() - 1)
+            problem.use_arc_consistency()
             if (prices := good_prices(problem, self._wanted)).any():
                 self._eliminations.append(Elimination(problem, prices))
             self._visited, self._most_visits = 0, math.inf

@@ -22,6 +22,9 @@ from sgplatform.retrieval.matching.tables import (
 )
 from sgplatform.retrieval.pattern import Pattern, Variable
 
+_SPARSE = 0.75
+"""Where a greater share of the pairs is related, nearly every thing keeps a partner."""
+
 
 class Choices(NamedTuple):
     """What is open to the unbound variables of some partial bindings."""
@@ -60,6 +63,18 @@ class Problem:
             if self.variables[b].counted
         }
         self._at_best = self._weights_at_best()
+        self._arcs: list[tuple[int, int, np.ndarray]] = []
+        """Two single variables, and for each thing of the first its partners for the second, as bits."""
+
+    def use_arc_consistency(self) -> None:
+        """From now on, `choices` drops a thing that has no partner left. It pays only in a long search."""
+        sparse = [
+            (a, b, weights > NEVER)
+            for (a, b), weights in sorted(self.links.items())
+            if not self.variables[b].counted and np.mean(weights > NEVER) < _SPARSE
+        ]
+        self._arcs = [(b, a, bits_of(related.swapaxes(1, 2))) for a, b, related in sparse]
+        self._arcs += [(a, b, bits_of(related)) for a, b, related in reversed(sparse)]
 
     def _scores_of(self, variable: Variable) -> np.ndarray:
         scores = self._tables.of_things(variable, self._pattern.required)
@@ -116,6 +131,10 @@ class Problem:
             if first < depth <= second:
                 weights[second - depth] += table[scenes, things[:, first]]
         weights[:, np.arange(len(scenes))[:, None], things] = NEVER
+        for one, other, bits in self._arcs:
+            if min(one, other) >= depth:
+                partners = partners_among(bits[scenes], weights[other - depth] > NEVER)
+                weights[one - depth][partners == 0] = NEVER
         bindings = Bindings(self.variables, scenes, things, weights)
         for exclusion in self._exclusions:
             exclusion.narrow(bindings)
