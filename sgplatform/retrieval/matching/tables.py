@@ -48,22 +48,14 @@ class Tables:
     def __init__(self, scenes: Sequence[Scene], version: str | None) -> None:
         self._scenes, self._version = scenes, version
         self.shape = len(scenes), max(1, *(len(scene.things) for scene in scenes))
+        self._objects: dict[tuple[Names, str | None], np.ndarray] = {}
         self._relations: dict[Names, np.ndarray] = {}
 
     def of_things(self, variable: Variable, among: Conjunction) -> np.ndarray:
         """By scene and thing, the product of the facts about the variable alone."""
         # One model's relations may join another's boxes, so only a bare object must be the model's own.
         source = self._version if self._version and among.is_bare(variable) else None
-        labels = variable.labels
-        scores = self._best(
-            self.shape,
-            [
-                (row, number, one.score)
-                for row, scene in enumerate(self._scenes)
-                for number, one in enumerate(scene.things)
-                if (labels is None or one.label in labels) and source in (None, one.source)
-            ],
-        )
+        scores = self._labelled(variable.labels, source).copy()
         for subject, predicates, target in among.relations:
             if subject == variable == target:
                 scores *= self._related(predicates).diagonal(axis1=1, axis2=2)
@@ -90,6 +82,17 @@ class Tables:
     def fitting_pairs(self, first: Variable, second: Variable, clause: Conjunction) -> np.ndarray:
         ends = self.fitting(first, clause)[:, :, None] & self.fitting(second, clause)[:, None]
         return ends & holds(self.of_pairs(first, second, clause))
+
+    def _labelled(self, labels: Names, source: str | None) -> np.ndarray:
+        if (labels, source) not in self._objects:
+            rows = [
+                (row, number, one.score)
+                for row, scene in enumerate(self._scenes)
+                for number, one in enumerate(scene.things)
+                if (labels is None or one.label in labels) and source in (None, one.source)
+            ]
+            self._objects[labels, source] = self._best(self.shape, rows)
+        return self._objects[labels, source]
 
     def _related(self, predicates: Names) -> np.ndarray:
         if predicates not in self._relations:
