@@ -13,7 +13,7 @@ def graph_of(scenes, dataset=None, source=None):
     scenes = sorted(scenes, key=lambda scene: scene.dataset)
     parts = [*map(layers.human_layer, scenes), layers.predicted_layer(scenes[0])]
     graph = nx.MultiDiGraph()
-    for part, things in zip(parts, layers.match_things([part.objects for part in parts]), strict=True):
+    for part, things in zip(parts, layers.match_things(parts), strict=True):
         human = part is not parts[-1] or part.objects.is_human.any()
         if source not in (None, "human" if human else "predicted") or (
             human and dataset not in (None, part.dataset)
