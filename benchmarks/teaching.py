@@ -58,7 +58,7 @@ def corrected(truth: SceneGraph, scene: SceneGraph) -> SceneGraph:
     for edit in edits:
         editor.apply(edit)
     record = ImageRecord(scene.id, scene.image, (layers.without_rows(scene),), scene)
-    return record.with_corrections(scene.dataset, Corrected(editor.corrections())).fullest_scene(None)
+    return record.with_corrections(scene.dataset, Corrected(editor.corrections())).best_labelled_scene(None)
 
 
 def taught(parent: Trained, detected: Detected) -> RelationModel:

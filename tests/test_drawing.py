@@ -9,7 +9,7 @@ from PIL import Image
 from sgplatform.drawing import draw_scene
 from sgplatform.drawing.canvas import BLANK, colour_of
 from sgplatform.drawing.legend import distinct_colours
-from sgplatform.drawing.placing import Placer
+from sgplatform.drawing.placing import LabelPlacer
 from sgplatform.images.decoding import probe
 from sgplatform.scene import ImageInfo, Objects, SceneGraph, geometry
 from tests.conftest import run_sgp
@@ -26,7 +26,7 @@ def test_any_scene_can_be_drawn(scene):
 
 def test_tags_of_boxes_on_one_spot_do_not_hide_each_other():
     boxes = np.tile([300.0, 300, 500, 500], (6, 1))
-    placer = Placer((800, 800), boxes)
+    placer = LabelPlacer((800, 800), boxes)
     places = [placer.object_tag(box, np.array([90.0, 24]), np.empty((0, 4)), 150) for box in boxes]
     places += [placer.arrow(places[0], other, np.array([50.0, 24]))[1] for other in places]
     shared = geometry.intersection(np.array(places)[:, None], np.array(places))

@@ -1,4 +1,4 @@
-"""Turns edits of the rows that a person sees into pins and claims."""
+"""Turns edits of a scene's rows into corrections that refer to boxes."""
 
 import unicodedata
 from collections import defaultdict
@@ -38,17 +38,19 @@ class Editor:
         self._pins = [Pin(thing) for thing in dict.fromkeys(seen)]
         pin_of = {pin.thing: index for index, pin in enumerate(self._pins)}
         self._pin_of_row = [pin_of[thing] for thing in seen]
-        heirs = self._inherit(scene, old.pins)
+        successors = self._carry_over(scene, old.pins)
         self._claims: dict[Claim, bool] = {}
         for (name, ends), verdict in old.claims.items():
-            for new_ends in product(*(heirs[end][:1] if verdict else heirs[end] for end in ends)):
+            for new_ends in product(*(successors[end][:1] if verdict else successors[end] for end in ends)):
                 self._claims[name, new_ends] = verdict or self._claims.get((name, new_ends), False)
         self._rejections: list[int | Claim] = [
-            heirs[key][0] if isinstance(key, int) else (key[0], tuple(heirs[end][0] for end in key[1]))
+            successors[key][0]
+            if isinstance(key, int)
+            else (key[0], tuple(successors[end][0] for end in key[1]))
             for key, _ in old.rejections()
         ]
 
-    def _inherit(self, scene: SceneGraph, old: Sequence[Pin]) -> list[list[int]]:
+    def _carry_over(self, scene: SceneGraph, old: Sequence[Pin]) -> list[list[int]]:
         """For each old pin, the new ones of the objects that match it. The best fit takes its place."""
         both = [layers.human_layer(scene), layers.predicted_layer(scene)]
         rows = np.unique(np.concatenate(layers.match_things(both)), return_inverse=True)[1].tolist()
@@ -58,20 +60,20 @@ class Editor:
             for column in zip(*(match_pins(side, old) for side in sides), strict=True)
         )
         things = things_of(Objects.concatenate(sides))
-        heirs: dict[int, list[int]] = defaultdict(list)
+        successors: dict[int, list[int]] = defaultdict(list)
         for member in sorted(range(len(things)), key=lambda member: -fits[member]):
-            heirs[nearest[member]].append(self._pin_of_row[rows[member]])
+            successors[nearest[member]].append(self._pin_of_row[rows[member]])
         for index, pin in enumerate(old):
-            if pin.verdict is False or not heirs[index]:
-                heirs[index] = [len(self._pins)]
+            if pin.verdict is False or not successors[index]:
+                successors[index] = [len(self._pins)]
                 self._pins.append(pin)
             elif pin.verdict:
-                self._pins[heirs[index][0]] = pin
+                self._pins[successors[index][0]] = pin
         for row, thing in zip(rows, things, strict=True):
             pin = self._pins[self._pin_of_row[row]]
             if thing not in (pin.shapes if pin.verdict else pin.origins):
                 self._pins[self._pin_of_row[row]] = pin._replace(origins=(*pin.origins, thing))
-        return [list(dict.fromkeys(heirs[index])) for index in range(len(old))]
+        return [list(dict.fromkeys(successors[index])) for index in range(len(old))]
 
     def apply(self, edit: edits.Edit) -> None:
         match edit:
@@ -110,7 +112,11 @@ class Editor:
     def corrections(self) -> Corrections:
         """The pins that were judged or carry a claim, and their neighbours."""
         accepted = {pin.thing for pin in self._pins if pin.verdict}
-        pins = {index: left for index, pin in enumerate(self._pins) if (left := _beside(pin, accepted))}
+        pins = {
+            index: left
+            for index, pin in enumerate(self._pins)
+            if (left := _without_accepted_boxes(pin, accepted))
+        }
         claims = consistent(self._pins, self._claims).claims
         claims = {claim: its for claim, its in claims.items() if all(end in pins for end in claim[1])}
         needed = {end for _, ends in claims for end in ends}
@@ -197,7 +203,7 @@ class Editor:
             raise InputError("that row carries no correction; to remove it, reject it")
 
 
-def _beside(pin: Pin, accepted: set[Thing]) -> Pin | None:
+def _without_accepted_boxes(pin: Pin, accepted: set[Thing]) -> Pin | None:
     """What remains of a pin that is not accepted, once those that are have taken their boxes."""
     if pin.verdict:
         return pin

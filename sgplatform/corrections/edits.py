@@ -1,4 +1,4 @@
-"""What a person can say about a scene. Rows are those of `Review.scene`."""
+"""The edits that a reviewer can make. Rows are those of `Review.scene`."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -78,7 +78,7 @@ def _change(
     change: Callable[[SceneGraph, Corrected | None], Corrected | None],
 ) -> Review:
     def changed(record: ImageRecord) -> ImageRecord:
-        scene = record.fullest_scene(dataset)
+        scene = record.best_labelled_scene(dataset)
         if _revision(record, scene) != revision:
             raise ConflictError(
                 f"{scene.image.name} has changed since you opened it; nothing was saved, so look at it again"
@@ -98,7 +98,7 @@ def _revision(record: ImageRecord, scene: SceneGraph) -> str:
 
 
 def _review(record: ImageRecord, dataset: str | None) -> Review:
-    scene = record.fullest_scene(dataset)
+    scene = record.best_labelled_scene(dataset)
     corrected = record.corrections.get(scene.dataset)
     return Review(
         layers.merged(scene),

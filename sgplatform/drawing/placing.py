@@ -11,7 +11,7 @@ _ARROW_STEPS = np.linspace(0, 1, 61)[:, None]
 _BENDS = (0.12, -0.12, 0.3, -0.3, 0.55, -0.55, 0.9, -0.9)
 
 
-class Placer:
+class LabelPlacer:
     def __init__(self, size: tuple[int, int], boxes: Floats) -> None:
         self._size = np.array(size, dtype=float)
         self._boxes = boxes

@@ -10,7 +10,7 @@ from PIL import Image
 
 from sgplatform.drawing.canvas import INK, PAPER, Canvas, colour_of, picture_of
 from sgplatform.drawing.legend import distinct_colours, with_legend
-from sgplatform.drawing.placing import Placer
+from sgplatform.drawing.placing import LabelPlacer
 from sgplatform.errors import NotFoundError
 from sgplatform.names import HUMAN, normalise
 from sgplatform.scene import SceneGraph, geometry, layers
@@ -52,7 +52,7 @@ def draw_scene(
         else:
             canvas.outline(boxes[row], colour, 2.5 if row in related and not crowd else 2 if throng else 1.5)
 
-    placer, texts = Placer(canvas.size, boxes), _object_texts(scene, with_attributes=not crowd)
+    placer, texts = LabelPlacer(canvas.size, boxes), _object_texts(scene, with_attributes=not crowd)
     places: dict[int, Floats] = {}
     # Small boxes leave a tag the least choice, so they choose first.
     by_size = np.argsort(geometry.area(boxes), kind="stable").tolist()

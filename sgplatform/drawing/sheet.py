@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sgplatform.drawing.canvas import INK, PAPER, Canvas, colour_of, font, picture_of
-from sgplatform.drawing.placing import Placer
+from sgplatform.drawing.placing import LabelPlacer
 from sgplatform.errors import InputError
 from sgplatform.scene import ImageInfo, Objects
 
@@ -47,7 +47,7 @@ def _thumbnail(tile: Tile) -> Image.Image:
     boxes = tile.outlined.boxes * canvas.scale
     for box, label in zip(boxes, tile.outlined.labels, strict=True):
         canvas.outline(box, colour_of(label), 2.5)
-    placer = Placer(canvas.size, boxes)
+    placer = LabelPlacer(canvas.size, boxes)
     for box, label in zip(boxes, tile.outlined.labels, strict=True):
         if (place := placer.object_tag(box, canvas.tag_size(label), np.empty((0, 4)), room=1)) is not None:
             canvas.tag(place, label, colour_of(label), INK)

@@ -94,9 +94,9 @@ def _by_truth(
 
 def _in_frame(scene: SceneGraph, truth: SceneGraph, path: Path) -> SceneGraph:
     theirs, ours = scene.image, truth.image
-    if not (ours.nominal_size or frames.could_be(theirs, ours)):
+    if not (ours.nominal_size or frames.has_compatible_shape(theirs, ours)):
         sizes = f"{theirs.width}×{theirs.height}, but the labels are on {ours.width}×{ours.height}"
         raise InputError(f"{path}: {theirs.name} is {sizes}")
     if (theirs.width, theirs.height, ours.orientation) != (ours.width, ours.height, 1):
-        scene = frames.onto_pixels(scene, ours)
+        scene = frames.to_file_coordinates(scene, ours)
     return replace(scene, image=ours, predicted_by=scene.predicted_by or f"file:{path.name}")

@@ -41,7 +41,7 @@ def _read_annotations(reading: ReadContext, images: dict[str, Record]) -> Iterat
         _group(
             reading, files.json_items(path, "rel_annotations"), "relation", relations, scored, image_of_box
         )
-        reading.holds_predictions = scored.prevail
+        reading.holds_predictions = scored.are_majority
         lists_labels = bool(image_of_box) or files.has_json_key(path, "annotations")
         predicates = _names(reading, path, "rel_categories") if relations.remaining() else {}
         for key, image in images.items():

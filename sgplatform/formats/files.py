@@ -15,7 +15,7 @@ import ijson
 
 from sgplatform.errors import InputError
 from sgplatform.file_io import ENCODING, naming_failures
-from sgplatform.formats.nesting import ShallowJson
+from sgplatform.formats.nesting import DepthLimitedJson
 
 
 def json_opening(path: Path) -> str:
@@ -41,7 +41,7 @@ def has_json_key(path: Path, key: str) -> bool:
 
 
 def mentions(path: Path, text: bytes) -> bool:
-    """A quick look that can spare a pass over the file."""
+    """A substring search, which can spare parsing the file."""
     with naming_failures(path), path.open("rb") as file:
         end = b""
         while chunk := file.read(1 << 20):
@@ -60,7 +60,7 @@ def _stream(path: Path, parse: Any, prefix: str, opening: str) -> Iterator[Any]:
     with naming_failures(path), path.open("rb") as file:
         file.seek(-len(file.read(3).removeprefix(codecs.BOM_UTF8)), os.SEEK_CUR)  # ijson takes bytes
         try:
-            for item in parse(ShallowJson(file, path), prefix, use_float=True):
+            for item in parse(DepthLimitedJson(file, path), prefix, use_float=True):
                 done += 1
                 yield item
         except ijson.JSONError as error:

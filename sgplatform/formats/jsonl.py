@@ -38,7 +38,7 @@ def read(reading: ReadContext) -> Iterator[RecordBuilder]:
                 if names_a_model and not (record.get("objects") or record.get("source")):
                     # "Nothing detected" must not be taken for "no human labels", which would erase them.
                     record["source"] = reading.given_source or names_a_model
-                yield _draft(reading, place, record)
+                yield _record_builder(reading, place, record)
 
 
 def _parsed(line: str) -> Any:
@@ -49,7 +49,7 @@ def _parsed(line: str) -> Any:
 
 
 def _signs_of_predictions(path: Path) -> tuple[bool, str | None]:
-    """Whether scored rows without a source prevail, and the first model that a line names."""
+    """Whether scored rows without a source are_majority, and the first model that a line names."""
     scored, model = ScoredRows(), None
     has_scores = files.mentions(path, b'"score"')
     for line in file_io.text_lines(path):
@@ -67,10 +67,10 @@ def _signs_of_predictions(path: Path) -> tuple[bool, str | None]:
                         scored.add(table, row)
         except (ValueError, TypeError, AttributeError):
             continue  # the second pass reports it
-    return scored.prevail, None if scored.prevail else model
+    return scored.are_majority, None if scored.are_majority else model
 
 
-def _draft(reading: ReadContext, place: str, record: dict[str, Any]) -> RecordBuilder:
+def _record_builder(reading: ReadContext, place: str, record: dict[str, Any]) -> RecordBuilder:
     draft = RecordBuilder(reading, place, record["image"], record)
     draft.lists_labels = record.get("objects") is not None
     unknown = record.keys() - _SCENE_FIELDS
@@ -93,7 +93,7 @@ def _draft(reading: ReadContext, place: str, record: dict[str, Any]) -> RecordBu
         draft.add_attribute(id_text(row["object"]), row["name"], row)
     if (made := record.get("uncorrected")) is not None:
         tables = {name: made.get(name) for name in ("source", *_TABLES)}
-        draft.uncorrected = _draft(reading, place, tables | {"image": record["image"]})
+        draft.uncorrected = _record_builder(reading, place, tables | {"image": record["image"]})
     if unknown:
         draft.note("noted", "unknown field, ignored", ", ".join(sorted(unknown)))
     return draft

@@ -1,4 +1,4 @@
-"""Numbers for names, for the formats and tensors that hold no text."""
+"""Class indices of labels, predicates and attributes, for formats and tensors that hold no text."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self

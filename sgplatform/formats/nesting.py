@@ -13,7 +13,7 @@ _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
 
-class ShallowJson:
+class DepthLimitedJson:
     """A binary file that counts its brackets as it is read."""
 
     def __init__(self, file: IO[bytes], path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Gives the scenes of an annotation file their image files."""
+"""Matches the scenes of an annotation file to image files, and rescales their boxes."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -54,11 +54,11 @@ def _on_file(scene: SceneGraph, images: ImageFolder, name: str, note: Note) -> S
     except InputError as error:
         note("left out", "unreadable image file; labels kept", str(error))
         return scene
-    if not frames.could_be(declared, file):
+    if not frames.has_compatible_shape(declared, file):
         detail = f"{file.uri} is {file.width}×{file.height}, not {declared.width}×{declared.height}"
         note("noted", "the image file has another shape; kept without pixels", detail)
         return scene
     if not declared.nominal_size and (file.width, file.height) != (declared.width, declared.height):
         detail = f"{declared.width}×{declared.height} to {file.width}×{file.height}"
         note("repaired", "boxes moved onto a scaled or rotated image file", detail)
-    return frames.onto_pixels(scene, file)
+    return frames.to_file_coordinates(scene, file)

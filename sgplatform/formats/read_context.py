@@ -1,4 +1,4 @@
-"""What every reader shares: the user's choices, the report, and the last steps from draft to scene."""
+"""What every reader shares: the user's choices, the report, and the validation of each scene."""
 
 import math
 import re
@@ -24,7 +24,7 @@ from sgplatform.scene.graph import CAPTURE_FIELDS, ID_LENGTH
 from sgplatform.scene.limits import check_limits
 
 IMAGE_FLAGS = ("nominal_size", "pixel_boxes", "raw_boxes")
-_MISFITS_OF_A_WRONG_FORMAT = 50
+_MOST_MALFORMED_AT_START = 50
 
 
 class FileError(InputError):
@@ -47,7 +47,7 @@ class ReadContext:
     holds_predictions: bool = False
     renamed: set[str] = field(default_factory=set)
     _fitted: bool = False
-    _misfits: list[str] = field(default_factory=list)
+    _malformed: list[str] = field(default_factory=list)
     _seen: DiskSet = field(default_factory=DiskSet)
 
     @property
@@ -84,8 +84,8 @@ class ReadContext:
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             self.note("left out", "malformed record", place, _explained(error))
             if not self._fitted:
-                self._misfits.append(f"{place}: {_explained(error)}")
-                self.check_format(_MISFITS_OF_A_WRONG_FORMAT)
+                self._malformed.append(f"{place}: {_explained(error)}")
+                self.check_format(_MOST_MALFORMED_AT_START)
         else:
             self._fitted = True
 
@@ -100,10 +100,10 @@ class ReadContext:
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise FileError(f"{path}: expected {content}: {_explained(error)}") from error
 
-    def check_format(self, misfits: int = 1) -> None:
+    def check_format(self, malformed: int = 1) -> None:
         """Refuse a file of which that many records were tried before any fitted."""
-        if not self._seen and len(self._misfits) >= misfits:
-            raise FileError(f"{self.path}: no record fits the {self.format} format ({self._misfits[0]})")
+        if not self._seen and len(self._malformed) >= malformed:
+            raise FileError(f"{self.path}: no record fits the {self.format} format ({self._malformed[0]})")
 
     def scenes(self, drafts: Iterable[RecordBuilder]) -> Iterator[SceneGraph]:
         placed = self._finished(drafts)

@@ -1,4 +1,4 @@
-"""One record on its way to being a scene. The rules for bad rows, the same in every format, are here."""
+"""Builds a scene from one annotation record, with the same handling of bad rows in every format."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence

@@ -23,7 +23,7 @@ class ScoredRows:
         self._scored[table] += is_record and looks_predicted(row)
 
     @property
-    def prevail(self) -> bool:
+    def are_majority(self) -> bool:
         """Whether most objects are scored or, as on given boxes, most of several relations or attributes."""
         return any(
             2 * scored > self._rows[table] and (table == "objects" or scored > 1)

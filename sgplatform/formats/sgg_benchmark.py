@@ -30,7 +30,7 @@ def image_id(image: Record) -> int | str:
     return f"./{stem}" if stem in SKIPPED_IDS else number if stem == str(number) else stem
 
 
-class ForLoader:
+class ValidationFirst:
     """The scenes with those of `val` first."""
 
     def __init__(self, scenes: Iterable[SceneGraph]) -> None:

@@ -26,10 +26,10 @@ def read(reading: ReadContext) -> Iterator[RecordBuilder]:
                 others.add(key, record)
         for place, key, record in _records(reading, reading.path):
             with reading.record(place):
-                yield _draft(reading, place, images.get(key, {}), [record, *others.pop(key)])
+                yield _record_builder(reading, place, images.get(key, {}), [record, *others.pop(key)])
         for key in others.remaining():
             with reading.record(place := f"the files beside {reading.path.name}, image {key}"):
-                yield _draft(reading, place, images.get(key, {}), others.pop(key))
+                yield _record_builder(reading, place, images.get(key, {}), others.pop(key))
 
 
 def _is_scored(paths: list[Path]) -> bool:
@@ -41,7 +41,7 @@ def _is_scored(paths: list[Path]) -> bool:
                     scored.add("objects", row)
                 for row in record.get("relationships") or ():
                     scored.add("relations", row)
-    return scored.prevail
+    return scored.are_majority
 
 
 def _other_parts(path: Path) -> list[Path]:
@@ -73,7 +73,7 @@ def _records(reading: ReadContext, path: Path) -> Iterator[tuple[str, str, Recor
             yield f"{place} (image {key})", key, record
 
 
-def _draft(reading: ReadContext, place: str, image: Record, parts: list[Record]) -> RecordBuilder:
+def _record_builder(reading: ReadContext, place: str, image: Record, parts: list[Record]) -> RecordBuilder:
     for part in parts:
         # Our exports describe the image in place, and a neighbouring image_data.json is someone else's.
         image = part if "file_name" in part else part | image

@@ -17,7 +17,7 @@ from sgplatform.formats import files, records
 from sgplatform.formats.label_index import LabelIndex
 from sgplatform.formats.read_context import ReadContext, image_fields
 from sgplatform.formats.record_builder import RecordBuilder
-from sgplatform.formats.sgg_benchmark import SKIPPED_IDS, ForLoader, image_id, split_number
+from sgplatform.formats.sgg_benchmark import SKIPPED_IDS, ValidationFirst, image_id, split_number
 from sgplatform.names import HUMAN
 from sgplatform.scene import SceneGraph, geometry
 from sgplatform.spool import Spool
@@ -147,7 +147,7 @@ _NO_ROWS = _Columns(np.empty((0, 4)), _IDS, _IDS, _IDS, _IDS.reshape(0, 2), _IDS
 
 def write(scenes: Iterable[SceneGraph], path: Path, vocabulary: LabelIndex) -> list[str]:
     """Also writes STEM-dicts.json and STEM-image_data.json. Returns what users of other loaders must know."""
-    for_loader = ForLoader(scenes)
+    for_loader = ValidationFirst(scenes)
     ids = dict(zip(_KINDS, (vocabulary.labels, vocabulary.predicates, vocabulary.attributes), strict=True))
     counts: dict[str, Counter[str]] = {kind: Counter() for kind in _KINDS}
 

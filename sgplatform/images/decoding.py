@@ -1,4 +1,4 @@
-"""The one image reader."""
+"""Decodes image files, upright and in RGB."""
 
 import hashlib
 import io
@@ -111,7 +111,7 @@ def _opened(path: ImagePath, settings: ImageSettings) -> Iterator[Image.Image]:
 
 
 def file_digest(path: ImagePath) -> str:
-    """A file that has lain still is hashed once, however often it is asked for."""
+    """Cached for as long as the file is unmodified."""
     if isinstance(path, Path):
         with _naming_failures(path):
             stat = path.stat()

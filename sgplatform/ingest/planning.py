@@ -1,4 +1,4 @@
-"""Tells finished files from the others, a few at a time, so that memory does not grow with their number."""
+"""Decides which files still need predictions, in chunks, so that memory stays constant."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping

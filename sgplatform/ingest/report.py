@@ -1,4 +1,4 @@
-"""What became of the files of an ingest."""
+"""An ingest's counts and failures."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field

@@ -52,7 +52,7 @@ class Phrase:
 
 
 class Cost(NamedTuple):
-    """Of two readings the smaller wins: known words first, then stored spellings, then longer names."""
+    """Of two parses the cheaper wins: known words first, then stored spellings, then longer names."""
 
     unknown_words: int = 0
     unknown_phrases: int = 0
@@ -112,8 +112,8 @@ def spans(tokens: Sequence[Token], first: int) -> Iterator[tuple[int, str]]:
             return
 
 
-def best_readings(tokens: Sequence[Token], vocabulary: StoredNames) -> tuple[Cost, list[Reading]]:
-    """The cheapest readings of a clause, two at most. There is none if no names could make it a clause."""
+def best_parses(tokens: Sequence[Token], vocabulary: StoredNames) -> tuple[Cost, list[Reading]]:
+    """The cheapest parses of a clause, two at most. There is none if no names could make it a clause."""
 
     @cache
     def rest(first: int, state: str) -> tuple[Cost, list[Reading]]:

@@ -54,11 +54,13 @@ def in_scope(scope: Scope) -> str:
 
 
 def _leaves(pattern: Pattern) -> list[Variable]:
-    """Single variables with at most one partner, whose thing matters to the others only by being taken."""
+    """The leaves of the pattern graph, which can be bound greedily after the other variables."""
     required = pattern.required
     unwanted = [variable for clause in pattern.exclusions for variable in clause.variables]
     # For an exact count and for a name of a `not` clause's own, it can be better to take a worse thing.
-    fussy = [one for one in (*required.variables, *unwanted) if one.exactly or one not in required.variables]
+    non_monotone = [
+        one for one in (*required.variables, *unwanted) if one.exactly or one not in required.variables
+    ]
     leaves: list[Variable] = []
     for variable in reversed(required.variables):
         ends = [{fact.subject, fact.object} for fact in required.relations]
@@ -67,7 +69,7 @@ def _leaves(pattern: Pattern) -> list[Variable]:
             len(partners) <= 1
             and not any(one.counted or one in leaves for one in (variable, *partners))
             and variable not in unwanted
-            and not any(map(variable.overlaps, fussy))
+            and not any(map(variable.overlaps, non_monotone))
         ):
             leaves.insert(0, variable)
     return leaves

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from sgplatform.retrieval.clauses import Phrase, Reading, Token, best_readings, split_clauses
+from sgplatform.retrieval.clauses import Phrase, Reading, Token, best_parses, split_clauses
 from sgplatform.retrieval.pattern import Attribute, Conjunction, Pattern, PatternError, Relation, Variable
 from sgplatform.retrieval.stored_names import ROLES, Role, StoredNames
 from sgplatform.text.word_forms import NUMBER_WORDS
@@ -64,7 +64,7 @@ class _Parser:
         return Pattern(clauses, tuple(exclusions))
 
     def _read(self, tokens: list[Token]) -> Reading:
-        cost, readings = best_readings(tokens, self._vocabulary)
+        cost, readings = best_parses(tokens, self._vocabulary)
         if not readings:
             raise self._error(_SHAPE, tokens[0], tokens[-1])
         if len(readings) > 1 and not cost.unknown_words:

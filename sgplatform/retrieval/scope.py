@@ -1,4 +1,4 @@
-"""The part of a store that a search sees."""
+"""A search's filters: dataset, split and source."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,4 +1,4 @@
-"""What people have said about a scene. It is tied to boxes, not to rows, so it outlives any prediction."""
+"""A scene's corrections. They refer to boxes, not to rows, so they survive new predictions."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace

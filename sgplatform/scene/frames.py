@@ -10,12 +10,12 @@ SHAPE_TOLERANCE = 0.03
 """How far the aspect ratio of a scaled copy may differ, through rounding."""
 
 
-def could_be(declared: ImageInfo, file: ImageInfo) -> bool:
+def has_compatible_shape(declared: ImageInfo, file: ImageInfo) -> bool:
     """Whether the file can be the declared picture, or a scaled copy of it."""
     return declared.nominal_size or any(_shapes_agree(declared, file))
 
 
-def onto_pixels(scene: SceneGraph, file: ImageInfo) -> SceneGraph:
+def to_file_coordinates(scene: SceneGraph, file: ImageInfo) -> SceneGraph:
     """The scene on `file`, keeping its name.
 
     Boxes of a rotated file may fit its raw pixels or the upright picture. The declared shape tells which;
@@ -38,7 +38,8 @@ def onto_pixels(scene: SceneGraph, file: ImageInfo) -> SceneGraph:
         image=replace(file, name=declared.name, **declared.capture),
         objects=scene.objects.replace(boxes=moved(scene.objects.boxes)),
         corrections=scene.corrections and scene.corrections.with_boxes(moved),
-        uncorrected=scene.uncorrected and onto_pixels(replace(scene.uncorrected, image=declared), file),
+        uncorrected=scene.uncorrected
+        and to_file_coordinates(replace(scene.uncorrected, image=declared), file),
     )
 
 

@@ -1,4 +1,4 @@
-"""Human labels and predictions: taking them apart, putting them together, and seeing each thing once."""
+"""Splits a scene into human labels and predictions, and merges the two by label and IoU."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -29,7 +29,7 @@ def same_rows(a: SceneGraph, b: SceneGraph) -> bool:
     return (a.objects, a.relations, a.attributes) == (b.objects, b.relations, b.attributes)
 
 
-def like_rows(a: SceneGraph, b: SceneGraph) -> bool:
+def equivalent_rows(a: SceneGraph, b: SceneGraph) -> bool:
     """The same things, relations and attributes, in any order and at any scores."""
     return not (rows_lost(a, b) or rows_lost(b, a))
 

@@ -1,4 +1,4 @@
-"""Tells which of a layer's objects each correction is about."""
+"""Matches objects to the boxes that corrections refer to (pins), by label and IoU."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -37,7 +37,7 @@ def padded_iou(a: Floats, b: Floats) -> Floats:
 def match_pins(objects: Objects, pins: Sequence[Pin], *, predicted: bool = False) -> Matches:
     """An object goes to the pin that it overlaps most, of those that have or had its label.
 
-    A `predicted` one that finds none may still be a rejected object in another guise.
+    A `predicted` one that finds none may still be a rejected object with another box or label.
     """
     if not (len(objects) and pins):
         return Matches(np.full(len(objects), -1), np.zeros(len(objects)))

@@ -1,4 +1,4 @@
-"""Makes a layer follow the corrections."""
+"""Applies corrections to annotations or predictions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,12 +15,12 @@ from sgplatform.scene.pin_matching import match_pins
 
 def corrected_predictions(layer: SceneGraph, corrections: Corrections) -> SceneGraph:
     """Without what was rejected, and with the label and box of the pin on each accepted object."""
-    return _followed(layer, corrections, predicted=True)
+    return _apply_corrections(layer, corrections, predicted=True)
 
 
 def corrected_labels(layer: SceneGraph, corrections: Corrections) -> SceneGraph:
     """As `corrected_predictions`, and with everything that was accepted."""
-    layer = _followed(layer, corrections, predicted=False)
+    layer = _apply_corrections(layer, corrections, predicted=False)
     pinned, things = [pin.thing for pin in corrections.pins], things_of(layer.objects)
     there = set(things)
     new = list(dict.fromkeys(pin.thing for pin in corrections.pins if pin.verdict and pin.thing not in there))
@@ -41,7 +41,7 @@ def corrected_labels(layer: SceneGraph, corrections: Corrections) -> SceneGraph:
     return layers.without_repeats(whole, add_counts=False)
 
 
-def _followed(layer: SceneGraph, corrections: Corrections, *, predicted: bool) -> SceneGraph:
+def _apply_corrections(layer: SceneGraph, corrections: Corrections, *, predicted: bool) -> SceneGraph:
     pins, things = corrections.pins, things_of(layer.objects)
     nearest, fits = match_pins(layer.objects, pins, predicted=predicted)
 
@@ -52,23 +52,23 @@ def _followed(layer: SceneGraph, corrections: Corrections, *, predicted: bool) -
     relations, attributes = layer.relations, layer.attributes
     relations = relations[allowed(relations.predicates, relations.pairs)]
     attributes = attributes[allowed(attributes.names, attributes.owners[:, None])]
-    stand_in = np.arange(len(things))
-    leaders: dict[int, int] = {}
+    merged_into = np.arange(len(things))
+    best_matches: dict[int, int] = {}
     for row in np.argsort(-fits, kind="stable").tolist():
         if (index := int(nearest[row])) < 0 or (pin := pins[index]).verdict is None:
             continue
-        leader = leaders.setdefault(index, row)
+        best_match = best_matches.setdefault(index, row)
         if not pin.verdict:
-            stand_in[row] = -1
+            merged_into[row] = -1
         # A second box of the right label may be a second object.
-        elif row == leader or things[row] in pin.shapes or things[row].label != pin.thing.label:
-            things[row], stand_in[row] = pin.thing, leader
-    ends = stand_in[relations.pairs]
+        elif row == best_match or things[row] in pin.shapes or things[row].label != pin.thing.label:
+            things[row], merged_into[row] = pin.thing, best_match
+    ends = merged_into[relations.pairs]
     relations = relations[(ends[:, 0] != ends[:, 1]) | (relations.subjects == relations.objects)]
-    kept = stand_in == np.arange(len(things))
+    kept = merged_into == np.arange(len(things))
     placed = objects_of(things).replace(
         scores=layer.objects.scores, sources=layer.objects.sources, crowd=layer.objects.crowd
     )
-    new_row = np.where(stand_in < 0, -1, (np.cumsum(kept) - 1)[stand_in])
+    new_row = np.where(merged_into < 0, -1, (np.cumsum(kept) - 1)[merged_into])
     followed = replace(layer, relations=relations, attributes=attributes).renumbered(placed[kept], new_row)
     return layers.without_repeats(followed, add_counts=False)

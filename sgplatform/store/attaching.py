@@ -52,7 +52,7 @@ class Matcher:
     def choose(self, scene: SceneGraph) -> tuple[Listing | None, list[Listing]]:
         """The scene's image, or else the images that it could be."""
         fitting = self.fitting(scene)
-        shaped = [one for one in fitting if frames.could_be(scene.image, one.record.image)] or [
+        shaped = [one for one in fitting if frames.has_compatible_shape(scene.image, one.record.image)] or [
             one for one in fitting if one.record.image.nominal_size or _is_named_by(one, scene)
         ]
         if len(shaped) == 1 and (_is_named_by(shaped[0], scene) or self._is_free(shaped[0], scene)):
@@ -86,5 +86,5 @@ def same_labels(scene: SceneGraph, listing: Listing) -> bool:
     """Whether the scene brings human labels, and the image has just those."""
     if not (has_labels(scene) and has_labels(listing.entry)):
         return False
-    labels = layers.human_layer(frames.onto_pixels(scene, listing.record.image))
-    return layers.like_rows(labels, listing.entry)
+    labels = layers.human_layer(frames.to_file_coordinates(scene, listing.record.image))
+    return layers.equivalent_rows(labels, listing.entry)

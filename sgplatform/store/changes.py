@@ -92,20 +92,20 @@ class Batch:
         return outcomes
 
     def _plan(self, before: Mapping[str, ImageRecord]) -> tuple[Change, list[Outcome]]:
-        draft = WritePlan(before.values(), self.scenes, self._options)
-        change = Change(before, draft.records)
-        for outcome in draft.outcomes:
+        plan = WritePlan(before.values(), self.scenes, self._options)
+        change = Change(before, plan.records)
+        for outcome in plan.outcomes:
             if outcome.image in change.rows:
                 outcome.change = "changed" if outcome.image in before else "added"
-        return change, draft.outcomes
+        return change, plan.outcomes
 
 
 def attach_files(run: Run, ids: list[str]) -> list[tuple[str, str]]:
     """Give these images without pixels their stored files. Return a note wherever that is unclear."""
     before = _read(run, identity.ids_fitting(run, _names_of(run, ids)))
-    draft = WritePlan(before.values(), [], _DEFAULTS)
-    Change(before, draft.records).commit(run)
-    return draft.unattached
+    plan = WritePlan(before.values(), [], _DEFAULTS)
+    Change(before, plan.records).commit(run)
+    return plan.unattached
 
 
 def _names_of(run: Run, ids: Iterable[str]) -> set[tuple[str, str]]:

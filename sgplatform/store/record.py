@@ -1,4 +1,4 @@
-"""All that the store knows of one image."""
+"""One image's annotations, predictions and corrections."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -59,7 +59,7 @@ class ImageRecord:
 
     @property
     def shown(self) -> "ImageRecord":
-        """The record once its layers follow the corrections, which its entries then carry."""
+        """The record with its corrections applied."""
         return self._corrected if self.corrections else self
 
     @cached_property
@@ -91,7 +91,7 @@ class ImageRecord:
             return [replace(scene, uncorrected=self.predictions) for scene in scenes]
         return scenes
 
-    def fullest_scene(self, dataset: str | None) -> SceneGraph:
+    def best_labelled_scene(self, dataset: str | None) -> SceneGraph:
         """One that was corrected, or else the one with the most human labels."""
         if not (scenes := self.scenes(dataset and normalise(dataset))):
             raise NotFoundError(f"no image {self.image.name} in dataset {dataset}")
@@ -119,7 +119,7 @@ class ImageRecord:
         """A dataset that has reviewed the image is asked to look again, if they show it something new."""
         record = replace(self, predictions=predictions)
         for dataset, its in self.corrections.items():
-            before, after = (layers.merged(one.fullest_scene(dataset)) for one in (self, record))
+            before, after = (layers.merged(one.best_labelled_scene(dataset)) for one in (self, record))
             if layers.shows_more(after, before):
                 record = record.with_corrections(dataset, replace(its, now=replace(its.now, reviewed=False)))
         return record
@@ -128,7 +128,7 @@ class ImageRecord:
         others = {name: its for name, its in self.corrections.items() if name != dataset}
         return replace(self, corrections=others | ({dataset: new} if new else {}))
 
-    def with_brought(self, dataset: str, brought: Corrected | None) -> "ImageRecord":
+    def with_merged_corrections(self, dataset: str, brought: Corrected | None) -> "ImageRecord":
         """Add corrections from elsewhere to the stored ones, which win. A merger cannot be undone."""
         stored = self.corrections.get(dataset)
         if brought and stored:
@@ -138,5 +138,5 @@ class ImageRecord:
 
 
 def has_labels(entry: SceneGraph) -> bool:
-    """Whether a person has said what is in the image, even that it is empty."""
+    """Whether the image is annotated, possibly as empty."""
     return entry.annotated or HUMAN in entry.objects.sources

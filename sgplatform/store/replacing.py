@@ -26,7 +26,7 @@ def with_scene(
     if predictions:
         record = record.with_predictions(layers.without_repeats(predictions))
     if scene.corrections:
-        record = record.with_brought(scene.dataset, Corrected(scene.corrections))
+        record = record.with_merged_corrections(scene.dataset, Corrected(scene.corrections))
     return record, entry
 
 
@@ -51,12 +51,15 @@ def _predictions(record: ImageRecord, scene: SceneGraph) -> SceneGraph | None:
         # Corrections that stayed behind in another dataset must not be undone by this one.
         brought = Corrected(scene.corrections) if scene.corrections else None
         for base in (record, replace(record, corrections={})):
-            shown = replace(base.with_brought(scene.dataset, brought), predictions=made).shown.predictions
+            shown = replace(
+                base.with_merged_corrections(scene.dataset, brought), predictions=made
+            ).shown.predictions
             if shown and layers.same_rows(shown, given):
                 return made
     for stored in record.scenes(scene.dataset) if record.predictions else ():
         if any(
-            layers.like_rows(given, layers.predicted_layer(one)) for one in (stored, layers.merged(stored))
+            layers.equivalent_rows(given, layers.predicted_layer(one))
+            for one in (stored, layers.merged(stored))
         ):
             return record.predictions
     maker = (given.predicted_by or "").removesuffix(CORRECTED_MARK)
@@ -69,6 +72,6 @@ def _labels_before(corrections: Corrections, labels: SceneGraph, written: SceneG
     Otherwise, writing a scene back would turn its corrections into annotations that no undo removes.
     """
     for before in filter(None, [written, None if labels.annotated else layers.without_rows(labels)]):
-        if layers.like_rows(pinning.corrected_labels(before, corrections), labels):
+        if layers.equivalent_rows(pinning.corrected_labels(before, corrections), labels):
             return replace(layers.with_rows_of(labels, before), corrections=None)
     return replace(labels, corrections=None)

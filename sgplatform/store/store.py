@@ -124,7 +124,9 @@ class Store:
             coming = reader.submit(next, batches, None)
             while batch := coming.result():
                 coming = reader.submit(next, batches, None)
-                outcomes = self._in_parts(batch.scenes, lambda some: batch_of(some).write, batch.write)
+                outcomes = self._in_halving_batches(
+                    batch.scenes, lambda some: batch_of(some).write, batch.write
+                )
                 counts += WriteCounts.of(outcomes)
                 if on_outcome:
                     for outcome in outcomes:
@@ -145,7 +147,7 @@ class Store:
         from sgplatform.store.changes import attach_files
 
         for chunk in in_chunks(ids, _IMAGES_AN_EDIT):
-            yield from self._in_parts(chunk, lambda some: partial(attach_files, ids=some))
+            yield from self._in_halving_batches(chunk, lambda some: partial(attach_files, ids=some))
 
     def datasets(self) -> list[str]:
         return list(self.dataset_sizes())
@@ -192,7 +194,7 @@ class Store:
 
     def scene(self, image: str | Path, dataset: str | None = None) -> SceneGraph:
         """The scene of one image. Of its datasets, a corrected one or else the best labelled is taken."""
-        return self.record(self.image_id(image, dataset)).fullest_scene(dataset)
+        return self.record(self.image_id(image, dataset)).best_labelled_scene(dataset)
 
     def record(self, image_id: str) -> ImageRecord:
         from sgplatform.store.record_reader import read_record
@@ -376,7 +378,7 @@ class Store:
         if repair:
             self._set_up()
         with suppress(_RollBack):
-            self._in_turn(compare)
+            self._with_write_lock(compare)
         return [found._asdict() for found in differences]
 
     def _read(self, text: str, /, **parameters: Any) -> list[Any]:
@@ -393,14 +395,14 @@ class Store:
         if not self._header.current:
             from sgplatform.store.upgrading import upgrade
 
-            upgrade(self._connection, self._in_turn)
+            upgrade(self._connection, self._with_write_lock)
             self._header = schema.read_header(self._connection)
 
     def _transaction(self, work: Callable[[Run], T]) -> T:
         self._set_up()
-        return self._in_turn(work)
+        return self._with_write_lock(work)
 
-    def _in_turn(self, work: Callable[[Run], T]) -> T:
+    def _with_write_lock(self, work: Callable[[Run], T]) -> T:
         def locked(run: Run) -> T:
             schema.take_write_lock(run, self.location)
             return work(run)
@@ -449,9 +451,9 @@ class Store:
             else [self.image_id(one, dataset) for one in images]
         )
         for chunk in in_chunks(ids, _IMAGES_AN_EDIT):
-            yield self._in_parts(chunk, lambda some: partial(edit_records, ids=some, edit=change))
+            yield self._in_halving_batches(chunk, lambda some: partial(edit_records, ids=some, edit=change))
 
-    def _in_parts(
+    def _in_halving_batches(
         self,
         items: list[T],
         work_for: Callable[[list[T]], Callable[[Run], list[Result]]],
@@ -463,4 +465,6 @@ class Store:
         except StoreMemoryError:
             if not (half := len(items) // 2):
                 raise
-        return self._in_parts(items[:half], work_for) + self._in_parts(items[half:], work_for)
+        return self._in_halving_batches(items[:half], work_for) + self._in_halving_batches(
+            items[half:], work_for
+        )

@@ -1,4 +1,4 @@
-"""What a write means: the rules by which new scenes change the records of stored images. No Cypher here."""
+"""Merges new scenes into the records of stored images, in memory."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -168,14 +168,16 @@ class WritePlan:
                 resized = _with_capture(ImageRecord(record.id, scene.image), record.image)
                 predictions = record.predictions and _moved(record, record.predictions, resized)
                 resized = replace(resized, predictions=predictions).with_entry(None, entry)
-                return resized.with_brought(entry.dataset, _moved_corrections(record, entry, resized)), scene
-        if not (frames.could_be(scene.image, record.image) or record.image.nominal_size):
+                return resized.with_merged_corrections(
+                    entry.dataset, _moved_corrections(record, entry, resized)
+                ), scene
+        if not (frames.has_compatible_shape(scene.image, record.image) or record.image.nominal_size):
             raise InputError(
                 f"{scene.image.name} is {scene.image.width}×{scene.image.height} here, but dataset "
                 f"{scene.dataset} has it as {record.image.width}×{record.image.height}; "
                 "remove that one or give the image file"
             )
-        return record, frames.onto_pixels(scene, record.image)
+        return record, frames.to_file_coordinates(scene, record.image)
 
     def _attach_waiting(self) -> None:
         """Give each image without pixels its file, where there is just one and no labels would be lost."""
@@ -185,7 +187,11 @@ class WritePlan:
                 continue
             entry = replace(waiting.entries[0], image=waiting.image)
             found, doubtful = self._matcher.choose(entry)
-            if found and found.record.image.digest and frames.could_be(waiting.image, found.record.image):
+            if (
+                found
+                and found.record.image.digest
+                and frames.has_compatible_shape(waiting.image, found.record.image)
+            ):
                 own = _entry_for(found.record, entry) if has_labels(entry) else found.entry
                 if not (own and has_labels(own) and has_labels(entry)) or same_labels(entry, found):
                     self._put(self._attached(waiting, found.record, own))
@@ -202,7 +208,7 @@ class WritePlan:
         moved = own if own and has_labels(own) else _moved(waiting, entry, record)
         moved = replacing.with_split(moved, entry, own or entry, keep=False)
         record = _with_capture(record, waiting.image).with_entry(own, moved)
-        record = record.with_brought(entry.dataset, _moved_corrections(waiting, entry, record))
+        record = record.with_merged_corrections(entry.dataset, _moved_corrections(waiting, entry, record))
         if waiting.predictions and not record.predictions:
             record = replace(record, predictions=_moved(waiting, waiting.predictions, record))
         return record
@@ -223,7 +229,7 @@ class WritePlan:
                 if not stays and not new.chosen(entry.dataset, None):
                     new = new.with_entry(None, entry)
                 if not stays and corrected:
-                    new = new.with_brought(entry.dataset, old.corrections.get(entry.dataset))
+                    new = new.with_merged_corrections(entry.dataset, old.corrections.get(entry.dataset))
             self._put(new)
             if not stays:
                 del self.records[old_id]
@@ -237,7 +243,7 @@ def _doubt(scene: SceneGraph, fitting: list[Listing]) -> tuple[str, str]:
 
 
 def _moved(source: ImageRecord, layer: SceneGraph, target: ImageRecord) -> SceneGraph:
-    return frames.onto_pixels(
+    return frames.to_file_coordinates(
         replace(layer, image=replace(source.image, name=layer.image.name)), target.image
     )
 

@@ -73,7 +73,7 @@ def corrected(scene, *edits):
     for edit in edits:
         editor.apply(edit)
     record = ImageRecord(scene.id, scene.image, (layers.human_layer(scene),), layers.predicted_layer(scene))
-    return record.with_corrections(scene.dataset, Corrected(editor.corrections())).fullest_scene(None)
+    return record.with_corrections(scene.dataset, Corrected(editor.corrections())).best_labelled_scene(None)
 
 
 def predicted(scene):

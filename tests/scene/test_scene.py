@@ -38,7 +38,9 @@ def test_boxes_turn_as_pillow_turns_the_picture(orientation, declared_raw):
     source = raw if declared_raw else upright
     declared = ImageInfo("a", source.width * 2, source.height * 2, raw_boxes=declared_raw)
     scene = SceneGraph(declared, Objects([np.array(source.getbbox()) * 2], ["thing"]))
-    moved = frames.onto_pixels(scene, ImageInfo("file", *upright.size, "digest", orientation=orientation))
+    moved = frames.to_file_coordinates(
+        scene, ImageInfo("file", *upright.size, "digest", orientation=orientation)
+    )
     assert moved.objects.boxes[0] == pytest.approx(upright.getbbox())
 
 

@@ -78,7 +78,7 @@ def _augment(
     holders: np.ndarray,
     prices: np.ndarray,
 ) -> None:
-    """Dijkstra's search for the best chain of variables that each give a thing up and take another.
+    """Find the shortest augmenting path, by Dijkstra's algorithm.
 
     `gains` are those of the best chain so far that ends by taking each thing, and NEVER once it is settled.
     """

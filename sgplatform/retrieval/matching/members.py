@@ -1,4 +1,4 @@
-"""Writes a count out as single variables, for patterns in which its members are fewer than their partners."""
+"""Expands a counted variable into single ones, where that makes the search smaller."""
 
 from dataclasses import replace
 from itertools import permutations

@@ -1,4 +1,4 @@
-"""Prices for the things that many variables want, which tighten the bound of `elimination`.
+"""Lagrangian relaxation of the all-different constraint, which tightens the bound of `elimination`.
 
 They show a pigeonhole that no assignment does, such as four pairs that each need one of three hubs.
 """

@@ -133,7 +133,7 @@ def distribution(
 
 @router.get("/pairs", response_model=list[CountedPair])
 def pairs(store: OpenStore, dataset: str | None = None, limit: Limit = 30) -> Any:
-    """The category pairs with the most human relations outside `val` and `test`."""
+    """The category pairs with the most human relations outside held-out splits."""
     rows = store.cypher(
         """MATCH (p:CategoryPair:Sgp) WHERE $dataset IS NULL OR p.dataset = $dataset
         RETURN p.dataset AS dataset, p.subject AS subject, p.object AS object, p.count AS count
