@@ -49,7 +49,7 @@ def _parsed(line: str) -> Any:
 
 
 def _signs_of_predictions(path: Path) -> tuple[bool, str | None]:
-    """Whether scored rows without a source are_majority, and the first model that a line names."""
+    """Whether scored rows without a source are the majority, and the first model that a line names."""
     scored, model = ScoredRows(), None
     has_scores = files.mentions(path, b'"score"')
     for line in file_io.text_lines(path):
