@@ -1,20 +1,34 @@
-"""torch-geometric, importable on every torch that we support. Import its names from here.
-
-Up to 2.8 it compiles two small classes with `torch.jit.script` on import, and torch 2.16 has no such
-function. They work just as well uncompiled.
-"""
-
-from contextlib import nullcontext
-from unittest.mock import patch
+"""Converts scenes to PyTorch Geometric graphs."""
 
 import torch
+from torch_geometric.data import Data, HeteroData
 
-with (
-    nullcontext()
-    if hasattr(torch.jit, "script")
-    else patch.object(torch.jit, "script", lambda x: x, create=True)
-):
-    from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
-    from torch_geometric.nn import SimpleConv
+from sgplatform.scene import SceneGraph
+from sgplatform.scene.arrays import ClassIndices, scene_arrays, scene_identifiers
 
-__all__ = ["Batch", "Data", "HeteroData", "InMemoryDataset", "SimpleConv"]
+
+def to_pyg(scene: SceneGraph, vocabulary: ClassIndices | None = None) -> Data:
+    """Objects are nodes: `x` is each box as fractions of the image, and `boxes` the same in pixels.
+
+    With a vocabulary, names become the numbers `y`, `edge_type` and `attribute_type` (-1 if unknown). Without
+    one they stay text, since numbers made up for one scene would mean something else in the next.
+    """
+    tensors = {key: torch.from_numpy(array) for key, array in scene_arrays(scene, vocabulary).items()}
+    data = Data(**tensors, **scene_identifiers(scene))
+    if vocabulary is None:
+        data.labels, data.predicates = list(scene.objects.labels), list(scene.relations.predicates)
+        data.attribute_names = list(scene.attributes.names)
+    return data
+
+
+def to_pyg_hetero(scene: SceneGraph, vocabulary: ClassIndices) -> HeteroData:
+    """Nodes `object` and `attribute`, with the edges `relates` and `has`."""
+    flat, data = to_pyg(scene, vocabulary), HeteroData()
+    data["object"].update({key: flat[key] for key in ("x", "y", "boxes", "score", "is_human", "is_crowd")})
+    data["attribute"].update({"y": flat.attribute_type, "num_nodes": len(scene.attributes)})
+    data["object", "relates", "object"].update({key: value for key, value in flat if key.startswith("edge_")})
+    owned = torch.stack([flat.attribute_index, torch.arange(len(scene.attributes))])
+    data["object", "has", "attribute"].update({"edge_index": owned, "edge_score": flat.attribute_score})
+    for key, value in (*scene_identifiers(scene).items(), ("partly_labelled", flat.partly_labelled)):
+        data[key] = value
+    return data

@@ -4,9 +4,9 @@ from .graphml import to_networkx as to_networkx
 from .importing import import_dataset as import_dataset
 from .label_index import LabelIndex as LabelIndex
 from .label_map import LabelMap as LabelMap
-from .pyg import load_pyg as load_pyg
-from .pyg import to_pyg as to_pyg
-from .pyg import to_pyg_hetero as to_pyg_hetero
+from .pyg_dataset import load_pyg as load_pyg
+from .pyg_dataset import to_pyg as to_pyg
+from .pyg_dataset import to_pyg_hetero as to_pyg_hetero
 from .readers import read_scenes as read_scenes
 from .report import ImportReport as ImportReport
 from .torch_dataset import SceneDataset as SceneDataset

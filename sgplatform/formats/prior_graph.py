@@ -15,8 +15,7 @@ from sgplatform.text.synonyms import LINK_COSINE
 
 if TYPE_CHECKING:
     import networkx as nx
-
-    from sgplatform.pyg import HeteroData
+    from torch_geometric.data import HeteroData
 
 
 def write_prior(format: str, prior: Prior, path: Path) -> None:
@@ -40,7 +39,7 @@ def prior_to_arrays(prior: Prior) -> Arrays:
 
 def prior_to_pyg(prior: Prior) -> "HeteroData":
     """Nodes `predicate`, `pair` and `category`, joined as in the store."""
-    from sgplatform.pyg import HeteroData
+    from torch_geometric.data import HeteroData
 
     return HeteroData.from_dict(_pyg_stores(prior))
 

@@ -12,7 +12,6 @@ from sgplatform.chunks import in_chunks
 from sgplatform.errors import NotFoundError
 from sgplatform.formats.exporting import in_layer
 from sgplatform.formats.label_index import LabelIndex
-from sgplatform.formats.pyg import to_pyg
 from sgplatform.names import normalise, normalise_split
 from sgplatform.scene import SceneGraph
 from sgplatform.store import Store, open_store
@@ -54,6 +53,8 @@ class SceneDataset(Dataset[Any]):
 
     def as_pyg(self) -> Self:
         """The same scenes as PyG `Data`, numbered by `vocabulary`, in place of any other transform."""
+        from sgplatform.pyg import to_pyg  # importing torch-geometric takes seconds
+
         converted = copy.copy(self)
         converted._stores, converted.transform = self._stores, partial(to_pyg, vocabulary=self.vocabulary)
         return converted

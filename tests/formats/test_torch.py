@@ -1,10 +1,13 @@
 import pickle
+import subprocess
+import sys
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader
+from torch_geometric.data import Batch, InMemoryDataset
 
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.formats import (
@@ -16,7 +19,6 @@ from sgplatform.formats import (
     to_pyg_hetero,
     write_scenes,
 )
-from sgplatform.pyg import Batch, InMemoryDataset
 from tests import strategies
 from tests.formats.samples import line, save
 
@@ -87,3 +89,18 @@ def test_a_stored_dataset_streams_through_a_data_loader(store, tmp_path):
     assert train.as_pyg()[0].edge_type.tolist() == [1]
     with pytest.raises(NotFoundError, match="split val"):
         SceneDataset(store, "d", "val")
+
+
+def test_torch_geometric_loads_by_itself_and_batches_our_graphs():
+    script = """
+from torch_geometric.loader import DataLoader
+from sgplatform.pyg import HeteroData, to_pyg
+from sgplatform.scene import ImageInfo, SceneBuilder
+
+builder = SceneBuilder()
+builder.add_object("cup", (1, 1, 5, 5))
+(batch,) = DataLoader([to_pyg(builder.build(ImageInfo("a.jpg", 9, 9)))] * 2, batch_size=2)
+assert batch.batch.tolist() == [0, 1] and not HeteroData().node_types
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

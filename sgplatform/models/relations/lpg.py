@@ -16,6 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch_geometric.data import Batch, Data
+from torch_geometric.nn import SimpleConv
 
 from sgplatform.errors import InputError, ModelError
 from sgplatform.models.relations.base import PairScores
@@ -25,7 +27,6 @@ from sgplatform.modelzoo.folder import Seen
 from sgplatform.priors.arrays import rows_of
 from sgplatform.priors.pruning import fit_pruner
 from sgplatform.priors.statistics import Statistics
-from sgplatform.pyg import Batch, Data, SimpleConv
 from sgplatform.scene import SceneGraph, geometry
 from sgplatform.scene.geometry import Ints
 
