@@ -17,6 +17,10 @@ class InputError(SgpError, ValueError):
     """A file, record or argument that cannot be used."""
 
 
+class MissingPackageError(InputError):
+    """A request that needs a package which is not installed."""
+
+
 class NotFoundError(SgpError, LookupError):
     """A dataset, image, model or query that does not exist."""
 

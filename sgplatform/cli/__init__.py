@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from sgplatform.credentials import without_credentials
+from sgplatform.dependencies import explain_missing
 from sgplatform.errors import SgpError
 
 
@@ -30,7 +31,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with explain_missing():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on it
         except click.ClickException as error:  # it repeats the argument that it refuses

@@ -5,18 +5,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from sgplatform.chunks import in_chunks
+from sgplatform.dependencies import explain_missing
 from sgplatform.scene import Attributes, Objects, Relations, SceneGraph
 
-_SCENES_A_GROUP = 5000
+with explain_missing():
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+_SCENES_PER_ROW_GROUP = 5000
 
 
 def write(scenes: Iterable[SceneGraph], path: Path) -> None:
     with pq.ParquetWriter(path, _table([]).schema, compression="zstd") as writer:
-        for group in in_chunks(scenes, _SCENES_A_GROUP):
+        for group in in_chunks(scenes, _SCENES_PER_ROW_GROUP):
             writer.write_table(_table(group))
 
 

@@ -19,6 +19,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from sgplatform.chunks import in_chunks
+from sgplatform.dependencies import explain_missing
 from sgplatform.errors import InputError, ModelError, SgpError
 from sgplatform.images.finding import Failure
 from sgplatform.images.paths import ImagePath
@@ -27,11 +28,9 @@ from sgplatform.ingest.planning import FILES_A_CHECK, Hashed, hash_files
 from sgplatform.scene import Objects, SceneGraph
 
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-try:
+with explain_missing():
     import ray
     import ray.data
-except ModuleNotFoundError as error:
-    raise InputError("running on a cluster needs Ray: install sgplatform's extra 'ray'") from error
 
 FILES_A_ROUND = 200_000
 """Ray Data wants its input listed beforehand, so a larger run goes in rounds, each with new actors."""

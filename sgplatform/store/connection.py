@@ -16,6 +16,7 @@ import neo4j.api
 import neo4j.graph
 from neo4j.exceptions import AuthError, DriverError, Neo4jError
 
+from sgplatform.dependencies import require
 from sgplatform.errors import (
     InputError,
     QueryTimeoutError,
@@ -234,6 +235,7 @@ class _Embedded(Connection):
 
     def __init__(self, folder: Path, create: bool) -> None:
         super().__init__()
+        require("arcadedb_embedded")
         self.location = str(folder)
         self._layout = embedded.Layout(folder)
         self._database = embedded.DATABASE
