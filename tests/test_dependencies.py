@@ -19,10 +19,10 @@ SCENE = '{"image": "a.jpg", "width": 9, "height": 9, "objects": [{"label": "cup"
 
 def sgp_without(packages, *arguments):
     """Python treats a module that is None in sys.modules as not installed."""
-    script = (
-        f"import sys; sys.modules.update(dict.fromkeys({packages})); import sgplatform.cli as c; c.main()"
+    script = f"import sys; sys.modules.update(dict.fromkeys({packages})); import sgplatform.cli as c"
+    return subprocess.run(
+        [sys.executable, "-c", f"{script}; c.main()", *arguments], capture_output=True, text=True
     )
-    return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
 
 
 def assert_one_line(result, text):

@@ -13,7 +13,7 @@ from sgplatform.images.paths import ImagePath
 from sgplatform.ingest.choice import Choice
 from sgplatform.ingest.report import Tally
 from sgplatform.ingest.streams import in_threads
-from sgplatform.retry import Patience
+from sgplatform.retry import OutageRetry
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.store import Store
 from sgplatform.store.write_plan import Outcome, WriteOptions
@@ -41,7 +41,7 @@ class Planner:
     given: Mapping[str, Objects] | None
     choice: Choice
     tally: Tally
-    patiently: Patience
+    retry: OutageRetry
     under_way: dict[str, list[ImagePath]] = field(default_factory=dict)
     """The files of each content that is to be predicted, until its scene is committed."""
     _digests: dict[ImagePath, str] = field(default_factory=dict)
@@ -66,12 +66,12 @@ class Planner:
             self.tally.note(outcome.notes)
 
         options = WriteOptions(attach=False)
-        self.patiently(lambda: self.store.write_all(scenes, options=options, on_outcome=noted))
+        self.retry(lambda: self.store.write_all(scenes, options=options, on_outcome=noted))
 
     def attach_annotations(self) -> None:
         """Last of all, as only then is it known whether a name fits one file or several."""
         if self._waiting:
-            self.tally.note(self.patiently(lambda: list(self.store.attach_files(self._waiting))))
+            self.tally.note(self.retry(lambda: list(self.store.attach_files(self._waiting))))
 
     def committed(self, scenes: list[SceneGraph]) -> None:
         self.tally.committed(scenes)
@@ -93,7 +93,7 @@ class Planner:
             by_content.setdefault(digest, []).append(path)
         # Before the store is asked, since a commit may end meanwhile.
         busy = {digest for digest in by_content if digest in self.under_way}
-        stored = self.patiently(lambda: self.store.images(by_content))
+        stored = self.retry(lambda: self.store.images(by_content))
         real_paths = {str(path.resolve()): digest for path, digest in files}
         new_paths = {
             path: digest
@@ -101,9 +101,9 @@ class Planner:
             if path not in (stored[digest].image.paths if digest in stored else ())
         }
         names = {*real_paths, *(path.name for path, _ in files)}
-        for image_id in self.patiently(lambda: self.store.waiting_for(self.dataset, names)):
+        for image_id in self.retry(lambda: self.store.waiting_for(self.dataset, names)):
             self._waiting.add(image_id)
-        busy.update(new_paths[path] for path in self.patiently(lambda: self.store.ids_at(new_paths)))
+        busy.update(new_paths[path] for path in self.retry(lambda: self.store.ids_at(new_paths)))
         moved, listings, unfinished = set(new_paths.values()), [], []
         for digest, copies in by_content.items():
             if may_put_off and digest in busy:

@@ -19,7 +19,7 @@ from sgplatform.ingest.planning import Planner, hash_files
 from sgplatform.ingest.report import IngestReport, Tally
 from sgplatform.names import DEFAULT_DATASET, check_name, normalise, normalise_split
 from sgplatform.progress import progress_bar
-from sgplatform.retry import Patience
+from sgplatform.retry import OutageRetry
 from sgplatform.scene import SceneGraph
 from sgplatform.store import Store
 
@@ -33,7 +33,7 @@ T = TypeVar("T")
 Predict = Callable[..., Iterator[SceneGraph]]
 COMMIT_SECONDS = 3.0
 """About the most work that a killed run loses. Each transaction has a fixed cost, so scenes share one."""
-PATIENCE_SECONDS, CLUSTER_PATIENCE_SECONDS = 60, 600
+OUTAGE_SECONDS, CLUSTER_OUTAGE_SECONDS = 60, 600
 """How long a run waits for a database that has gone."""
 _MOST_WAITING = 2000
 
@@ -86,8 +86,8 @@ def ingest_images(
         run = stack.enter_context(store.catalog.run("ingest", settings, report.model))
         advance = stack.enter_context(progress_bar("Ingesting", total, "images", show=progress))
         tally = Tally(report, run, advance)
-        patience = Patience(CLUSTER_PATIENCE_SECONDS if ray else PATIENCE_SECONDS)
-        planner = Planner(store, dataset, split, given, choice, tally, patience)
+        retry = OutageRetry(CLUSTER_OUTAGE_SECONDS if ray else OUTAGE_SECONDS)
+        planner = Planner(store, dataset, split, given, choice, tally, retry)
         try:
             hashed = (cluster.hash_files if cluster else hash_files)(_good(files, tally))
             for unfinished in (planner.unfinished(_good(hashed, tally)), planner.put_off()):
@@ -127,11 +127,11 @@ def _predict(predict: Predict, files: Iterable[ImagePath], planner: Planner) -> 
         planner.write(some)
         planner.committed(some)
 
-    _commit_alongside(scenes(), commit, planner.patiently)
+    _commit_alongside(scenes(), commit, planner.retry)
 
 
 def _commit_alongside(
-    scenes: Iterable[SceneGraph], commit: Callable[[list[SceneGraph]], None], patience: Patience
+    scenes: Iterable[SceneGraph], commit: Callable[[list[SceneGraph]], None], retry: OutageRetry
 ) -> None:
     """Commit in another thread as scenes arrive. Those that wait at an error or Ctrl-C are committed too."""
     waiting: list[SceneGraph] = []
@@ -146,7 +146,7 @@ def _commit_alongside(
                     writing, waiting = writer.submit(commit, waiting), []
                     due = time.monotonic() + COMMIT_SECONDS
         except KeyboardInterrupt:
-            patience.seconds = 0
+            retry.seconds = 0
             raise
         finally:
             writing.result()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from sgplatform.errors import QueryTimeoutError
-from sgplatform.store.connection import despite_commits
+from sgplatform.retry import retry_read
 
 if TYPE_CHECKING:
     from sgplatform.store import Store
@@ -38,7 +38,7 @@ class Reader:
 
     def rows(self, text: str, parameters: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
         with self.working() as left:
-            return despite_commits(lambda: list(self._store.cypher(text, parameters, timeout=left)))
+            return retry_read(lambda: list(self._store.cypher(text, parameters, timeout=left)))
 
     def value(self, text: str, parameters: Mapping[str, Any] | None = None) -> Any:
         """The result of a query that collects. One list crosses the wire much faster than many rows."""

@@ -6,6 +6,7 @@ import secrets
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -25,6 +26,7 @@ from sgplatform.errors import (
     StoreMemoryError,
     StoreUnreachableError,
 )
+from sgplatform.retry import retry_read, retry_transaction
 from sgplatform.store import confinement, embedded
 
 T = TypeVar("T")
@@ -33,7 +35,6 @@ Run = Callable[..., list[Any]]
 
 _NEO4J_SCHEMES = {f"{name}{tls}" for name in ("neo4j", "bolt") for tls in ("", "+s", "+ssc")}
 _DISCARD_SECONDS = 0.5
-_READ_ATTEMPTS = 10
 
 # The driver logs what it also raises, and Python would print that when nobody has set up logging.
 logging.getLogger("neo4j").addHandler(logging.NullHandler())
@@ -46,6 +47,7 @@ class Connection:
     _writer: neo4j.Driver
     _database: str | None
     _bookmarks: neo4j.api.BookmarkManager | None = None
+    _retry_seconds = 30.0
 
     def __init__(self) -> None:
         self._resources = ExitStack()
@@ -54,7 +56,7 @@ class Connection:
         self._resources.close()
 
     def read(self, text: str, /, **parameters: Any) -> list[Any]:
-        return despite_commits(lambda: list(self._stream(text, parameters, None)))
+        return retry_read(lambda: list(self._stream(text, parameters, None)))
 
     def stream(self, text: str, parameters: Mapping[str, Any], timeout: float | None = None) -> Iterator[Any]:
         """Records of a query that the engine will not let write."""
@@ -63,7 +65,7 @@ class Connection:
             records = self._stream(text, parameters, timeout)
             return list(islice(records, 1)), records
 
-        first, rest = despite_commits(started)
+        first, rest = retry_read(started)
         with closing(rest):
             yield from first
             yield from rest
@@ -104,27 +106,19 @@ class Connection:
             return list(session.run(neo4j.Query(text, timeout=timeout), dict(parameters)))
 
     def transaction(self, work: Callable[[Run], T]) -> T:
-        """Commit all of `work` or none of it. The driver repeats it after a passing fault."""
+        """Commit all of `work` or none of it. It is run again after a transient error."""
 
-        def attempt(transaction: neo4j.ManagedTransaction) -> T:
-            def run(text: str, /, **parameters: Any) -> list[Any]:
-                records = list(result := transaction.run(text, parameters))
-                # A result refers to itself, and would keep a whole batch until a full garbage collection.
-                (result.consume().parameters or {}).clear()
-                return records
+        def attempt() -> T:
+            # An explicit transaction: `execute_write` would add the driver's retries to ours.
+            with (
+                self._clear_errors(),
+                self._write_turn(),
+                self._write_session(fetch_size=-1) as session,
+                session.begin_transaction() as transaction,
+            ):
+                return work(partial(_run, transaction))
 
-            try:
-                return work(run)
-            except Neo4jError as error:
-                _raise_if_out_of_memory(error)  # or the driver would try again for half a minute
-                raise
-
-        with (
-            self._clear_errors(),
-            self._write_turn(),
-            self._write_session(fetch_size=-1) as session,
-        ):
-            return session.execute_write(attempt)
+        return retry_transaction(attempt, _is_transient, self._retry_seconds)
 
     def _read_session(self) -> neo4j.Session:
         return self._reader.session(
@@ -134,9 +128,9 @@ class Connection:
     def _write_session(self, **options: Any) -> neo4j.Session:
         return self._writer.session(database=self._database, bookmark_manager=self._bookmarks, **options)
 
-    def _driver(self, address: str, auth: tuple[str, str] | None, **options: Any) -> neo4j.Driver:
+    def _driver(self, address: str, auth: tuple[str, str] | None) -> neo4j.Driver:
         driver = neo4j.GraphDatabase.driver(
-            address, auth=auth, connection_timeout=10, telemetry_disabled=True, **options
+            address, auth=auth, connection_timeout=10, telemetry_disabled=True
         )
         return self._resources.enter_context(driver)
 
@@ -154,8 +148,10 @@ class Connection:
             hint = "set NEO4J_USERNAME and NEO4J_PASSWORD"
             raise StoreError(f"{self.location} refused the user name or password; {hint}") from error
         except Neo4jError as error:
-            _raise_if_out_of_memory(error)
             code = error.code or ""
+            if "OutOfMemory" in code or "heap budget exceeded" in str(error.message):
+                hint = "raise SGP_ENGINE_MEMORY, or Neo4j's heap"
+                raise StoreMemoryError(f"the database has too little memory for this; {hint}") from error
             if timeout and any(word in code for word in ("TimedOut", "Terminated")):
                 raise QueryTimeoutError(f"the query was stopped after {timeout:g} s") from error
             if code.endswith("Statement.EntityNotFound"):
@@ -180,18 +176,18 @@ class Connection:
             ) from error
 
 
-def despite_commits(read: Callable[[], T]) -> T:
-    """Neither engine gives a reader a snapshot, so a commit can remove a node between two of its steps."""
-    for _ in range(_READ_ATTEMPTS - 1):
-        with suppress(StoreChangedError):
-            return read()
-    return read()
+def _run(transaction: neo4j.Transaction, text: str, /, **parameters: Any) -> list[Any]:
+    records = list(result := transaction.run(text, parameters))
+    # A result refers to itself, and would keep a whole batch until a full garbage collection.
+    (result.consume().parameters or {}).clear()
+    return records
 
 
-def _raise_if_out_of_memory(error: Neo4jError) -> None:
-    if "OutOfMemory" in str(error.code) or "heap budget exceeded" in str(error.message):
-        hint = "raise SGP_ENGINE_MEMORY, or Neo4j's heap"
-        raise StoreMemoryError(f"the database has too little memory for this; {hint}") from error
+def _is_transient(error: BaseException) -> bool:
+    """The driver knows which errors are safe to retry. It counts lack of memory, which would only recur."""
+    cause = error.__cause__
+    retryable = isinstance(cause, DriverError | Neo4jError) and cause.is_retryable()
+    return retryable and not isinstance(error, StoreMemoryError)
 
 
 class _Neo4j(Connection):
@@ -232,6 +228,7 @@ class _Neo4j(Connection):
 
 class _Embedded(Connection):
     engine = "embedded"
+    _retry_seconds = 2.0  # a dead engine is started again at once, so there is little to wait for
 
     def __init__(self, folder: Path, create: bool) -> None:
         super().__init__()
@@ -247,9 +244,8 @@ class _Embedded(Connection):
         access, presence = embedded.join(self._layout.folder)
         self._presence = self._resources.enter_context(presence)
         address = f"bolt://127.0.0.1:{access.bolt_port}"
-        # An engine that has gone never comes back at the same port.
         self._reader, self._writer = (
-            self._driver(address, (user, access.passwords[user]), max_transaction_retry_time=2)
+            self._driver(address, (user, access.passwords[user]))
             for user in (embedded.READER, embedded.WRITER)
         )
 

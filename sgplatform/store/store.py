@@ -19,8 +19,9 @@ from sgplatform.chunks import in_chunks
 from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError, ModelError, NotFoundError, StoreMemoryError
 from sgplatform.names import check_name, normalise, normalise_split
+from sgplatform.retry import retry_read
 from sgplatform.store import schema
-from sgplatform.store.connection import Connection, Run, connect, despite_commits, plain
+from sgplatform.store.connection import Connection, Run, connect, plain
 from sgplatform.store.schema import node_key
 
 if TYPE_CHECKING:
@@ -164,7 +165,7 @@ class Store:
         """As `image_ids`, but not held in memory."""
         from sgplatform.store.record_reader import list_ids
 
-        return despite_commits(partial(list_ids, self._connection, *self._selection(dataset, split)))
+        return retry_read(partial(list_ids, self._connection, *self._selection(dataset, split)))
 
     def images(self, ids: Iterable[str]) -> dict[str, StoredImage]:
         """Those of the ids that are stored, without their scenes."""

@@ -141,5 +141,5 @@ def _main(arguments, environment, log):
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
     storing.COMMIT_SECONDS = 0
-    storing.PATIENCE_SECONDS = float(environment.get("TEST_PATIENCE", 300))
+    storing.OUTAGE_SECONDS = float(environment.get("TEST_OUTAGE_SECONDS", 300))
     main(arguments)

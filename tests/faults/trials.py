@@ -115,7 +115,7 @@ def test_neo4j_is_killed_and_restarted(job, server):
 
 
 def test_neo4j_fills_its_disk(job, server, disk, monkeypatch):
-    monkeypatch.setenv("TEST_PATIENCE", "1")
+    monkeypatch.setenv("TEST_OUTAGE_SECONDS", "1")
     with open_store(server.address) as store:
         assert fill_during_ingest(job, store, disk)[0] == 0  # its log has room set aside
         server.kill()
