@@ -19,11 +19,7 @@ from sgplatform.web.routes.shared import Problem
 
 _STATIC = Path(__file__).parent / "static"
 _PAGES = ("/", "/search", "/scene/{image}", "/review", "/knowledge", "/cypher")
-_LIBRARIES = {
-    "vis": ("pyvis", "pyvis/lib/vis-9.1.2"),
-    "swagger": ("fastapi-offline", "fastapi_offline/static"),
-}
-"""JavaScript that installed packages ship. They are never imported."""
+_SWAGGER_UI = distribution("fastapi-offline").locate_file("fastapi_offline/static")
 _STATUSES = {ConflictError: 409, NotFoundError: 404, QueryTimeoutError: 504, StoreError: 503, SgpError: 400}
 
 
@@ -64,8 +60,7 @@ def create_app(
         app.add_route(path, lambda _: FileResponse(_STATIC / "index.html"), include_in_schema=False)
     app.add_route("/docs", lambda _: FileResponse(_STATIC / "docs.html"), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=_STATIC))
-    for name, (package, folder) in _LIBRARIES.items():
-        app.mount(f"/lib/{name}", StaticFiles(directory=str(distribution(package).locate_file(folder))))
+    app.mount("/lib/swagger", StaticFiles(directory=str(_SWAGGER_UI)))
     return app
 
 

@@ -1,12 +1,14 @@
 """The page, in headless Chromium."""
 
 import shutil
+from itertools import combinations
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sgplatform import find
 from sgplatform.corrections import Reject, correct, open_review
+from sgplatform.scene import ImageInfo, SceneBuilder
 from tests.conftest import unavailable
 from tests.web.conftest import MARKUP, fill, serving
 
@@ -192,3 +194,47 @@ def test_an_empty_store_says_what_to_do_and_takes_a_dropped_image(page, data_dir
     page.evaluate(drop, min((data_dir / "vrd" / "images").glob("*.jpg")).read_bytes().decode("latin-1"))
     expect(page.locator("h1")).to_have_text("dropped.jpg", timeout=600_000)
     expect(page.locator(".row.object.predicted").first).to_be_visible()
+
+
+def graph_part(page, kind, text):
+    return page.locator(f".graph .{kind}").filter(has_text=text)
+
+
+def test_the_graph_selects_highlights_drags_and_zooms(page, ids):
+    open_scene(page, ids["sure.png"])
+    hat, ride = graph_part(page, "node", "hat"), graph_part(page, "edge", "ride")
+    expect(hat).to_have_text("hat(red)")
+    row(page, "person ride horse").hover()
+    expect(page.locator(".graph .focus")).to_have_text(["ride", "person", "horse"])
+    ride.locator("text").click()
+    expect(row(page, "person ride horse")).to_have_attribute("aria-selected", "true")
+
+    before = hat.bounding_box()
+    hat.hover()
+    page.mouse.down()
+    page.mouse.move(before["x"] + before["width"] / 2 + 40, before["y"] + before["height"] / 2, steps=4)
+    page.mouse.up()
+    assert hat.bounding_box()["x"] == pytest.approx(before["x"] + 40, abs=2)
+    expect(row(page, "person ride horse")).to_have_attribute("aria-selected", "true")
+    view = page.locator(".graph svg")
+    fitted = view.get_attribute("viewBox")
+    page.mouse.wheel(0, -100)
+    expect(view).not_to_have_attribute("viewBox", fitted)
+    assert hat.bounding_box()["width"] > before["width"]
+
+
+def test_the_nodes_of_a_full_graph_do_not_overlap(page, embedded_store):
+    builder = SceneBuilder()
+    things = [builder.add_object(f"thing {n}", (n, n, 90 + n, 90 + n)) for n in range(13)]
+    for first, second in [*((0, n) for n in range(1, 13)), (1, 0), (2, 3), (4, 5), (6, 6)]:
+        builder.add_relation(things[first], "next to", things[second])
+    embedded_store.write([scene := builder.build(ImageInfo("full.jpg", 400, 300))])
+    page.goto(f"/scene/{scene.id}")
+    expect(page.locator(".graph .edge")).to_have_count(16)
+    boxes = [node.bounding_box() for node in page.locator(".graph .node").all()]
+    assert len(boxes) == 13
+    for a, b in combinations(boxes, 2):
+        assert any(
+            a[start] + a[size] <= b[start] or b[start] + b[size] <= a[start]
+            for start, size in (("x", "width"), ("y", "height"))
+        )

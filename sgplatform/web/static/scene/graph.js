@@ -1,82 +1,45 @@
-// The scene's graph, drawn by vis-network. A crowded scene shows the part around the selection.
+// The scene's graph. A crowded scene shows the part around the selection.
 
 import { counted, h, kindOf } from "../dom.js";
+import { layOut } from "./graph_layout.js";
+import { graphView, sizeOf } from "./graph_view.js";
 import { centre } from "./painting.js";
 
 const MOST_NODES = 13;
 const MOST_EDGES = 16;
-const LOOKS = {
-  human: { border: "#0f9068", background: "#dff7ee", dashes: false },
-  predicted: { border: "#c07a00", background: "#fff3d9", dashes: [5, 3] },
-};
-const FOCUS = { border: "#1f63d6", background: "#dbe9ff" };
-const FACE = "system-ui, sans-serif";
-const OPTIONS = {
-  layout: { randomSeed: 1, improvedLayout: false },
-  nodes: { shape: "box", margin: 7, borderWidth: 1.5, font: { size: 17, face: FACE, color: "#1b2430" }, labelHighlightBold: false },
-  edges: {
-    arrows: { to: { enabled: true, scaleFactor: 0.55 } },
-    font: { size: 16, face: FACE, color: "#3d4857", strokeWidth: 5, align: "horizontal" },
-    widthConstraint: { maximum: 90 },
-    selfReference: { size: 16 },
-    labelHighlightBold: false,
-    hoverWidth: 0,
-    selectionWidth: 1,
-  },
-  interaction: { hover: true },
-  physics: {
-    solver: "barnesHut",
-    barnesHut: { gravitationalConstant: -3400, centralGravity: 0.8, avoidOverlap: 0.5, damping: 0.3 },
-    stabilization: { iterations: 250, updateInterval: 250 },
-  },
-};
 
-export function graphPanel(state, actions, signal) {
-  const [surface, notice] = [h("div.surface"), h("p.notice")];
-  const [nodes, edges] = [new vis.DataSet(), new vis.DataSet()];
-  const network = new vis.Network(surface, { nodes, edges }, OPTIONS);
-  let items = new Map();
+export function graphPanel(state, actions) {
+  const view = graphView({ hover: (item) => state.hover(item), choose: (item) => actions.choose(item) });
+  const notice = h("p.notice");
+  let nodes = new Map();
   let drawn = "";
-  signal.addEventListener("abort", () => network.destroy());
-  network.on("stabilizationIterationsDone", () => {
-    network.setOptions({ physics: { enabled: false } });
-    spread(network, surface);
-  });
-  network.on("resize", () => network.fit());
-  network.on("hoverNode", ({ node }) => state.hover(items.get(node)));
-  network.on("hoverEdge", ({ edge }) => state.hover(items.get(edge)));
-  for (const name of ["blurNode", "blurEdge"]) network.on(name, () => state.hover(null));
-  network.on("click", (clicked) => actions.choose(items.get(clicked.nodes[0] ?? clicked.edges[0])));
-  surface.onpointerleave = () => state.hover(null);
 
   function draw(always) {
     const { objects, relations } = excerpt(state);
     const keys = [...objects, ...relations].map((item) => item.key).join("\n");
     if (always || keys !== drawn) {
       drawn = keys;
-      items = new Map([...objects, ...relations].map((item) => [item.key, item]));
-      const unplaced = objects.filter((object) => !nodes.get(object.key));
-      for (const set of [edges, nodes]) set.remove(set.getIds().filter((key) => !items.has(key)));
-      nodes.add(unplaced.map((object) => ({ id: object.key, ...startOf(object, objects) })));
-      nodes.update(objects.map((object) => node(object, state.visible.attributes)));
-      edges.update(relations.map((relation) => edge(relation, relations)));
-      if (unplaced.length) {
-        network.setOptions({ physics: { enabled: true } });
-        network.stabilize();
+      const before = nodes;
+      nodes = new Map(objects.map((object) => [object.key, { ...before.get(object.key), ...node(object, state.visible.attributes) }]));
+      const edges = relations.filter((one) => one.objects.every(({ key }) => nodes.has(key))).map((one) => edge(one, relations, nodes));
+      if (objects.some(({ key }) => !before.has(key))) {
+        const room = [4, 3].map((side) => side * (95 + 4.5 * objects.length));
+        for (const one of nodes.values()) one.home = one.at ?? startOf(one.item, objects, room);
+        layOut([...nodes.values()], edges, room);
+        view.fit(room);
       }
+      view.show([...nodes.values()], edges);
       const whole = objects.length === state.visible.objects.length && relations.length === state.visible.relations.length;
       const part = `${objects.length} of ${state.visible.objects.length} objects, ${relations.length} of ${counted(state.visible.relations.length, "relation")}`;
       notice.textContent = !objects.length ? "No objects in view" : whole ? "" : `${part}. The graph follows the selection.`;
     }
     const { item, objects: touched, relations: joining } = state.focus;
-    const marked = (some) => some.map((one) => one.key).filter((key) => items.has(key));
-    const chosen = item?.kind === "object" ? [item] : [...touched];
-    network.setSelection({ nodes: marked(chosen), edges: marked(joining) }, { highlightEdges: false });
+    view.highlight(new Set([...(item?.kind === "object" ? [item] : touched), ...joining]));
   }
 
   state.on("view", () => draw(true));
   state.on("focus", () => draw(false));
-  return h("section.graph", surface, notice);
+  return h("section.graph", h("div.surface", view.root), notice);
 }
 
 /** As much as can be read: relations by their distance from the selection, then by weight. */
@@ -101,49 +64,33 @@ function excerpt({ visible, selected }) {
   return { objects: objects.size ? [...objects] : visible.objects.slice(0, MOST_NODES), relations: [...relations] };
 }
 
-/** The forces make a tight, round layout. This stretches it over the panel. */
-function spread(network, { clientWidth, clientHeight }) {
-  const places = Object.entries(network.getPositions());
-  const extent = (axis) => Math.max(...places.map(([, at]) => at[axis])) - Math.min(...places.map(([, at]) => at[axis]));
-  const scale = Math.min(1, clientHeight / (extent("y") + 90), clientWidth / (extent("x") + 160));
-  const factor = (room, axis) => Math.max(1, Math.min(room / extent(axis), 1.8)) || 1;
-  const [wider, taller] = [factor(clientWidth / scale - 160, "x"), factor(clientHeight / scale - 90, "y")];
-  for (const [id, { x, y }] of places) network.moveNode(id, x * wider, y * taller);
-  network.fit();
-}
-
 /** The layout starts from where things are in the picture, so that the two stay alike. */
-function startOf(object, objects) {
-  const [x, y] = [0, 1].map((axis) => {
+function startOf(object, objects, room) {
+  return [0, 1].map((axis) => {
     const values = objects.map(({ box }) => centre(box)[axis]);
     const [least, most] = [Math.min(...values), Math.max(...values)];
-    return ((centre(object.box)[axis] - least) / (most - least || 1) - 0.5) * [520, 300][axis] + (object.row % 5);
+    return most > least ? ((centre(object.box)[axis] - least) / (most - least) - 0.5) * 0.8 * room[axis] : 0;
   });
-  return { x, y };
 }
 
+const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 3)}…` : text);
+
 function node(object, attributes) {
-  const { dashes, ...colours } = LOOKS[kindOf(object)];
   const names = attributes.filter((one) => one.objects[0] === object).slice(0, 2).map((one) => one.name);
-  const label = names.length ? `${object.text}\n(${names.join(", ")})` : object.text;
-  return { id: object.key, label, color: { ...colours, highlight: FOCUS, hover: FOCUS }, shapeProperties: { borderDashes: dashes } };
+  const lines = [object.text, ...(names.length ? [`(${names.join(", ")})`] : [])].map((line) => shortened(line, 28));
+  return { item: object, kind: kindOf(object), lines, size: sizeOf(lines, 8) };
 }
 
 /** The more salient, the thicker. Edges between the same two objects fan out. */
-function edge(relation, relations) {
-  const { border, dashes } = LOOKS[kindOf(relation)];
-  const [from, to] = relation.objects.map((object) => object.key);
+function edge(relation, relations, nodes) {
+  const [from, to] = relation.objects.map((object) => nodes.get(object.key));
   const parallel = relations.filter((one) => one.objects.every((object) => relation.objects.includes(object)));
   const same = parallel.filter((one) => one.subject === relation.subject);
-  return {
-    id: relation.key,
-    from,
-    to,
-    label: relation.name.length > 18 ? `${relation.name.slice(0, 15)}…` : relation.name,
-    dashes,
-    length: 110 + 4 * Math.min(relation.name.length, 14),
-    width: 1.2 + 3 * (relation.salience ?? 0.15),
-    color: { color: border, highlight: FOCUS.border, hover: FOCUS.border },
-    smooth: parallel.length > 1 && { type: "curvedCW", roundness: 0.18 + 0.25 * same.indexOf(relation) },
-  };
+  const label = shortened(relation.name, 18);
+  const size = sizeOf([label], 0);
+  // Labels of vertical edges sit side by side, so they need more room than the line height.
+  const gap = 30 + size[0] / 4;
+  const offset = same.length < parallel.length ? 0.5 : (1 - same.length) / 2;
+  const bend = gap * (same.indexOf(relation) + (from === to ? 0 : offset));
+  return { item: relation, kind: kindOf(relation), from, to, label, size, bend, width: 1.2 + 3 * (relation.salience ?? 0.15) };
 }

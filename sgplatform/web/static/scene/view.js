@@ -26,7 +26,7 @@ export async function sceneView({ id, parameters, signal }) {
   const content = [
     h("div.scene-bar", heading(state), viewControls(state, parameters), links(scene, commands)),
     h("div.stage", picture.element, toolbar(commands, state, editor)),
-    h("aside", graphPanel(state, editor, signal), filter, listPanel(state, editor)),
+    h("aside", graphPanel(state, editor), filter, listPanel(state, editor)),
     help,
   ];
   state.setFilter({ least: Number(parameters.min_score) || 0, hidden: parameters.hide });
