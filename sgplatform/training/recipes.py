@@ -24,9 +24,14 @@ class Recipe:
     network: dict[str, Any] = field(default_factory=dict)
     """The settings of the architecture, or of another trainer."""
     schedule: Schedule = field(default_factory=Schedule)
+    corrections_recipe: str = field(default="", repr=False)
+    """The recipe to run instead when all of a dataset's relations come from corrections."""
+    corrections_start_from: str = field(default="", repr=False)
+    """The model that it then starts from. By default, the one whose predictions were corrected."""
 
     def as_table(self) -> dict[str, Any]:
-        return asdict(self)
+        """For the model card. The `corrections_` keys only choose a recipe, so they are left out."""
+        return {key: value for key, value in asdict(self).items() if not key.startswith("corrections_")}
 
 
 def bundled_recipes() -> dict[str, Path]:

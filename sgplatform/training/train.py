@@ -26,9 +26,6 @@ from sgplatform.training.curves import plot_curves
 from sgplatform.training.job import Job, fingerprint, trainer_named
 from sgplatform.training.recipes import Recipe, read_recipe
 
-_TEACHING = ("fine-tune", "photo", "aerial", "corrections")
-"""Given corrections alone, these recipes all go on from a trained model, as `corrections` does."""
-
 
 @dataclass(frozen=True)
 class TrainingResult:
@@ -82,10 +79,13 @@ def train(
         "train", {"recipe": plan.as_table(), "device": str(chosen_device), **choice}
     ) as run:
         training, validation = choose_scenes(store, dataset, plan.schedule.validation, split, where, source)
-        if str(recipe).casefold() in _TEACHING and _only_corrections(training):
+        if plan.corrections_recipe and _only_corrections(training):
             if not start_from:
-                parent = bundled_models().get(plan.name) or _corrected_model(store, training) or parent
-            plan = read_recipe("corrections", settings)
+                named = (
+                    find_model(store, plan.corrections_start_from) if plan.corrections_start_from else None
+                )
+                parent = named or _corrected_model(store, training) or parent
+            plan = read_recipe(plan.corrections_recipe, settings)
             choice["started_from"] = run.results["started_from"] = parent and parent.version
         verdicts = [scene.corrections for scene in training if scene.corrections]
         identity = plan, choice, fingerprint(training), fingerprint(validation), verdicts

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.teaching import NEW, companions
 from sgplatform import corrections as c
-from sgplatform import spool
+from sgplatform import spool, train
 from sgplatform.corrections.editor import Editor
 from sgplatform.errors import InputError
 from sgplatform.formats import read_scenes
@@ -16,6 +16,7 @@ from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.relations.loading import load_model, network_of
 from sgplatform.models.relations.selection import relate
+from sgplatform.modelzoo.folder import read_card
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import Attributes, SceneGraph, layers
 from sgplatform.store.record import Corrected, ImageRecord
@@ -100,6 +101,20 @@ def chances(trained):
 @pytest.fixture(scope="module")
 def parent():
     return job(world(60)).run()
+
+
+def test_a_recipe_says_itself_what_runs_on_corrections_alone(embedded_store, tmp_path):
+    embedded_store.write(replace(predicted(scene), dataset="cups") for scene in world(3))
+    for scene in list(embedded_store.scenes("cups")):
+        revision = c.open_review(embedded_store, scene.id).revision
+        c.correct(embedded_store, scene.id, [c.Accept("relation", 0)], revision=revision)
+    recipe = tmp_path / "photo.toml"
+    recipe.write_text("")
+    with pytest.raises(InputError, match="corrections alone"):
+        train(embedded_store, recipe, dataset="cups")
+    recipe.write_text('corrections_recipe = "corrections"\ncorrections_start_from = "aerial"')
+    card = read_card(train(embedded_store, recipe, dataset="cups", settings={"schedule.epochs": 1}).folder)
+    assert card.recipe["name"] == "corrections" and card.data["started_from"].startswith("aerial@")
 
 
 def test_a_rejection_is_a_negative_and_an_untouched_prediction_is_not(parent):
