@@ -17,7 +17,7 @@ from sgplatform import SceneGraph, load_model, read_scenes
 from sgplatform.backbones.device import pick_device
 from sgplatform.evaluation import Protocol, score_model
 from sgplatform.evaluation.average_precision import mean_average_precision
-from sgplatform.evaluation.detecting import SplitDetector
+from sgplatform.evaluation.detection import SplitDetector
 from sgplatform.evaluation.files import read_predictions
 from sgplatform.ingest.profile import load_profile
 from sgplatform.models.detectors.dense_naming import BoxNamer

@@ -22,8 +22,8 @@ from sgbench import file as sgbench
 from sgbench.pred import parse_pred
 
 from sgplatform.evaluation.files import read_predictions
-from sgplatform.evaluation.listed import score_predictions
 from sgplatform.evaluation.metrics import Protocol
+from sgplatform.evaluation.precomputed import score_predictions
 from sgplatform.evaluation.scoring import predict
 from sgplatform.formats import read_scenes, write_scenes
 from sgplatform.models.relations.prior_model import PriorModel

@@ -120,7 +120,7 @@ def main() -> None:
             measure(path, "--dry-run", store=store)
             return
         with open_store(store):
-            access, presence = embedded.join(store)
+            access, presence = embedded.connect(store)
             with presence:
                 measure(path, store=store)
                 print(f"{'engine, peak MB':16}{peak_megabytes(access.pid):8,}")

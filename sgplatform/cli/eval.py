@@ -104,7 +104,7 @@ def command(k: int, at: list[int], per_predicate: bool, output_format: str, **op
 
 
 def _score_detector(output_format: str, options: dict[str, Any]) -> None:
-    from sgplatform.evaluation.detecting import evaluate_detector
+    from sgplatform.evaluation.detection import evaluate_detector
 
     del options["task"]
     for name in ("model", "predictions", "stored", "boxes", "classifier", "vocabulary"):

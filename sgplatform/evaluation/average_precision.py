@@ -9,7 +9,7 @@ from faster_coco_eval import COCO, COCOeval_faster
 from sgplatform.errors import InputError
 from sgplatform.scene import Objects, SceneGraph, geometry
 
-MOST_BOXES = 1000
+MAX_BOXES = 1000
 """Of one class on one image. COCO's 100 would cut off an aerial scene."""
 
 
@@ -22,19 +22,19 @@ def mean_average_precision(truths: Sequence[SceneGraph], found: Sequence[SceneGr
     """
     if len(truths) != len(found):
         raise InputError(f"there are {len(truths)} true scenes and {len(found)} with detections")
-    true, said = [scene.objects for scene in truths], [scene.objects for scene in found]
-    annotated = [its[np.isin(its.labels, truth.labels)] for its, truth in zip(said, true, strict=True)]
-    every, federated = _figures(true, said), _figures(true, annotated)
+    true, detected = [scene.objects for scene in truths], [scene.objects for scene in found]
+    annotated = [its[np.isin(its.labels, truth.labels)] for its, truth in zip(detected, true, strict=True)]
+    every, federated = _figures(true, detected), _figures(true, annotated)
     return every | {f"federated {name}": federated[name] for name in ("mAP", "AP50")}
 
 
-def _figures(true: Sequence[Objects], said: Sequence[Objects]) -> dict[str, float]:
+def _figures(true: Sequence[Objects], detected: Sequence[Objects]) -> dict[str, float]:
     classes = sorted({label for objects in true for label in objects[~objects.crowd].labels})
     if not classes:
         return dict.fromkeys(("mAP", "AP50", "recall"), 0.0)
     numbers = {label: number for number, label in enumerate(classes, start=1)}
-    evaluator = COCOeval_faster(_coco(true, numbers), _coco(said, numbers), "bbox", print_function=_quiet)
-    evaluator.params.maxDets = [MOST_BOXES]
+    evaluator = COCOeval_faster(_coco(true, numbers), _coco(detected, numbers), "bbox", print_function=_quiet)
+    evaluator.params.maxDets = [MAX_BOXES]
     evaluator.params.areaRng, evaluator.params.areaRngLbl = [[0, np.inf]], ["all"]
     evaluator.evaluate()
     evaluator.accumulate()

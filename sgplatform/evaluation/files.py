@@ -1,4 +1,4 @@
-"""Predictions and boxes from files, put beside the truth scenes that they answer."""
+"""Read predictions or boxes from a file, and align them with the ground-truth scenes."""
 
 import sys
 from collections import defaultdict
@@ -61,13 +61,13 @@ def read_predictions(
 def _by_truth(
     scenes: Iterable[SceneGraph], truths: Sequence[SceneGraph], path: Path
 ) -> dict[int, SceneGraph]:
-    """Bytes decide where both sides know them, and else the name that fits best."""
+    """Match images by content hash where both sides have one, else by the best-fitting name."""
     by_id: dict[str, list[int]] = defaultdict(list)
     by_name: matching.NameIndex[int] = matching.NameIndex()
     for row, truth in enumerate(truths):
         by_id[truth.id].append(row)
         by_name.add(row, truth.image.name, truth.image.paths)
-    claims: dict[int, list[tuple[matching.Fit, SceneGraph]]] = defaultdict(list)
+    matches: dict[int, list[tuple[matching.Fit, SceneGraph]]] = defaultdict(list)
     for scene in scenes:
         name, digest = scene.image.name, scene.image.digest
         fits = dict.fromkeys(by_id.get(digest or "", ()), _SAME_BYTES) or {
@@ -80,10 +80,10 @@ def _by_truth(
         if len(ids := {truths[row].id for row in rows}) > 1:
             raise InputError(f"{path}: {name} could be any of {len(ids)} images")
         for row in rows:
-            claims[row].append((fits[row], scene))
+            matches[row].append((fits[row], scene))
     found = {}
-    for row, rivals in claims.items():
-        found[row], *others = matching.best(rivals)
+    for row, candidates in matches.items():
+        found[row], *others = matching.best(candidates)
         # An export lists an image once for each of its datasets.
         if any(
             (other.objects, other.relations) != (found[row].objects, found[row].relations) for other in others

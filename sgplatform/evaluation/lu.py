@@ -81,10 +81,10 @@ def _triples(
     if np.isnan(confidences).any():
         raise InputError("a confidence is NaN")
     ends = [np.column_stack([triples[:, 2 * side], _boxes(columns[2 + side])]) for side in (0, 1)]
-    things, rows = np.unique(np.concatenate(ends), axis=0, return_inverse=True)
+    instances, rows = np.unique(np.concatenate(ends), axis=0, return_inverse=True)
     places = np.unique(confidences, return_inverse=True)[1] + 1
     return (
-        Objects(things[:, 1:], _named(things[:, 0], labels), sources=source),
+        Objects(instances[:, 1:], _named(instances[:, 0], labels), sources=source),
         Relations(
             rows.reshape(2, -1).T, _named(triples[:, 1], predicates), places / places.max(initial=1), source
         ),

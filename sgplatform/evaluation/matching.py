@@ -1,7 +1,7 @@
-"""Finds where in its image's ranking each truth row is first hit. Recall at any K follows from that.
+"""Find the rank of the first prediction that matches each ground-truth row. Recall at any K follows.
 
-All images of a batch are matched at once: triples are joined on their names, and only those that agree
-have their boxes compared.
+All images of a batch are matched at once: triples are joined on their labels, and only then are boxes
+compared.
 """
 
 from collections import defaultdict
@@ -26,44 +26,46 @@ class _Rows(NamedTuple):
     boxes: Floats
     ends: Ints
     """(T, 2): rows of `boxes`."""
-    places: Ints
-    """Position in the image's own list."""
+    ranks: Ints
+    """The rank within the image's own list."""
 
 
 def first_hits(
     truths: Sequence[Ranking], rankings: Sequence[Ranking], *, one_to_one: bool, phrase: bool = False
 ) -> Ints:
-    """For the rows of all `truths` in turn, the 0-based place of the prediction that hits each, or MISSED.
+    """For the rows of all `truths` in turn, the 0-based rank of the prediction that matches each, or MISSED.
 
-    With `one_to_one` (VRD), predictions take, best first, the free row that they overlap most. Without
+    With `one_to_one` (VRD), predictions take, best first, the unmatched row of highest IoU. Without
     (Motifs), a prediction credits every row that it matches. `phrase` compares the enclosing boxes.
 
     Both protocols add 1 to widths and heights. VRD's boxes gain that pixel as they are read; Motifs takes
     Visual Genome's x + w for the last pixel inside, so it is added here.
     """
     codes: dict[str, int] = defaultdict(count().__next__)
-    truth, guess = _flatten(truths, codes), _flatten(rankings, codes)
+    truth, predicted = _flatten(truths, codes), _flatten(rankings, codes)
     shape = (len(truths), *[len(codes) + 1] * 3)
-    rows, guesses = _join(*(np.ravel_multi_index(tuple(side.names), shape) for side in (truth, guess)))
-    wanted, found = truth.boxes[truth.ends[rows]], guess.boxes[guess.ends[guesses]]
+    rows, predicted_rows = _join(
+        *(np.ravel_multi_index(tuple(side.names), shape) for side in (truth, predicted))
+    )
+    wanted, found = truth.boxes[truth.ends[rows]], predicted.boxes[predicted.ends[predicted_rows]]
     if phrase:
         wanted, found = (geometry.enclosing(ends[:, :1], ends[:, 1:]) for ends in (wanted, found))
     if not one_to_one:
         wanted, found = wanted + _LAST_PIXEL, found + _LAST_PIXEL
     overlap = geometry.iou(wanted, found).min(axis=1)
     close = overlap >= MIN_IOU
-    rows, guesses, overlap = rows[close], guesses[close], overlap[close]
+    rows, predicted_rows, overlap = rows[close], predicted_rows[close], overlap[close]
 
     if one_to_one:
-        order = np.lexsort((rows, -overlap, guesses))
+        order = np.lexsort((rows, -overlap, predicted_rows))
         taken: dict[int, int] = {}
-        spent = -1
-        for row, candidate in zip(rows[order].tolist(), guesses[order].tolist(), strict=True):
-            if candidate != spent and row not in taken:
-                taken[row] = spent = candidate
-        rows, guesses = np.fromiter(taken, np.int64), np.fromiter(taken.values(), np.int64)
-    hits = np.full(len(truth.places), MISSED)
-    np.minimum.at(hits, rows, guess.places[guesses])
+        last_matched = -1
+        for row, candidate in zip(rows[order].tolist(), predicted_rows[order].tolist(), strict=True):
+            if candidate != last_matched and row not in taken:
+                taken[row] = last_matched = candidate
+        rows, predicted_rows = np.fromiter(taken, np.int64), np.fromiter(taken.values(), np.int64)
+    hits = np.full(len(truth.ranks), MISSED)
+    np.minimum.at(hits, rows, predicted.ranks[predicted_rows])
     return hits
 
 

@@ -1,4 +1,4 @@
-"""The two protocols' figures, from truth scenes and predictions. Knows no store and no model."""
+"""Recall metrics of the VRD and Motifs protocols. Independent of the store and of any model."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -45,16 +45,16 @@ class Recall:
     figures: dict[str, float]
     """In percent, such as `R@50`, `mR@50`, `zR@50`, and `ngR@50` without the graph constraint."""
     hits: dict[str, int]
-    """Truth rows found, under the names of the R and zR figures."""
+    """The number of ground-truth rows matched, keyed by the names of the R and zR metrics."""
     per_predicate: list[dict[str, Any]]
     images: int
-    """Those with a relation to find."""
+    """Images with at least one ground-truth relation."""
     rows: int
     zero_shot_rows: int
 
 
-class Tally:
-    """Takes batches of images and keeps only where each truth row was hit.
+class RecallAccumulator:
+    """Accumulates, batch by batch, the rank at which each ground-truth row is first matched.
 
     `statistics` are the training set's: a triple that they lack is zero-shot, and their predicates count
     in mR. Without them there is no zR, and mR is over the predicates of the truth.
@@ -64,7 +64,7 @@ class Tally:
         self._protocol = protocol
         self._seen = {(s, p, o) for (s, o), pair in (statistics or {}).items() for p in pair.predicates}
         self._per_pair = {"": protocol.k} if protocol.pooled else {"": protocol.k, "ng": None}
-        self._places: dict[str, list[Ints]] = {prefix: [] for prefix in self._per_pair}
+        self._ranks: dict[str, list[Ints]] = {prefix: [] for prefix in self._per_pair}
         self._predicates: list[str] = []
         self._unseen: list[bool] = []
         self._lengths: list[int] = []
@@ -84,12 +84,12 @@ class Tally:
                 rankings = list(map(_once_per_row, rankings, rows))
             if protocol.task == "predicate" and per_pair != 1:
                 # A triple is listed once here, so its hit has to count for each time it was annotated.
-                places = np.repeat(first_hits(edges, rankings, one_to_one=True), np.concatenate(counts))
+                ranks = np.repeat(first_hits(edges, rankings, one_to_one=True), np.concatenate(counts))
             else:
-                places = first_hits(
+                ranks = first_hits(
                     rows, rankings, one_to_one=protocol.pooled, phrase=protocol.task == "phrase"
                 )
-            self._places[prefix].append(places)
+            self._ranks[prefix].append(ranks)
         for objects, pairs, predicates in rows:
             self._lengths.append(len(pairs))
             self._predicates += predicates
@@ -115,9 +115,9 @@ class Tally:
         table: list[dict[str, Any]] = [
             {"predicate": name, "rows": size} for name, size in zip(vocabulary, sizes, strict=True)
         ]
-        for prefix, places in self._places.items():
+        for prefix, ranks in self._ranks.items():
             for limit in self._protocol.at:
-                found: Mask = np.concatenate(places) < limit
+                found: Mask = np.concatenate(ranks) < limit
                 each = 100 * np.bincount(predicates, found * by_predicate, len(vocabulary))
                 name = f"R@{limit}"
                 figures[prefix + name] = 100 * float(weights[found].sum())
@@ -133,7 +133,7 @@ class Tally:
         return Recall(figures, hits, table, len(self._lengths), len(images), int(unseen.sum()))
 
     def _weights(self, images: Ints, groups: Ints) -> Floats:
-        """Each row's share of its group's recall: equal for all rows if pooled, else equal for all images."""
+        """Each row's weight in its group's recall: uniform over rows if pooled, else over images."""
         if self._protocol.pooled:
             return 1 / np.bincount(groups)[groups]
         cells, cell, sizes = np.unique(
@@ -153,7 +153,7 @@ def _repeated(ranking: Ranking, times: Ints) -> Ranking:
 
 
 def _once_per_row(ranking: Ranking, truth: Ranking) -> Ranking:
-    """Lu et al. ask about each truth row, so a pair with three rows gives its one answer three times."""
+    """Lu et al. predict once per ground-truth row, so a pair with three rows repeats its prediction."""
     asked, answered = (
         (ranking.pairs[:, None] == side.pairs[None]).all(axis=2).sum(axis=1) for side in (truth, ranking)
     )

@@ -22,7 +22,7 @@ class Ranking(NamedTuple):
 
 @dataclass(frozen=True)
 class ScoredPairs:
-    """A model's answer: `scores` is (P, K), for each of `pairs` and each of `predicates`."""
+    """A model's output: `scores` is (P, K), for each of `pairs` and each of `predicates`."""
 
     objects: Objects
     pairs: Ints
@@ -51,14 +51,14 @@ class ScoredPairs:
 
 @dataclass(frozen=True)
 class ScoredTriples:
-    """A file's answer: one pair, predicate and score a row. Equal scores keep their order."""
+    """Listed predictions: one pair, predicate and score per row. Ties keep their order."""
 
     objects: Objects
     pairs: Ints
     predicates: Sequence[str]
     scores: Floats
     per_row: bool = False
-    """The file has exactly one answer for each truth row, and may answer two rows of a pair differently."""
+    """There is exactly one prediction per ground-truth row, and two rows of a pair may differ."""
 
     def ranked(self, per_pair: int | None, limit: int) -> Ranking:
         """The best `limit` rows, of which at most `per_pair` share a pair."""

@@ -1,4 +1,4 @@
-"""Puts a task's question to a relation model, and scores the answer. Knows no store."""
+"""Run a relation model on a task and compute recall. Independent of the store."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from sgplatform.evaluation.metrics import Protocol, Recall, Tally
+from sgplatform.evaluation.metrics import Protocol, Recall, RecallAccumulator
 from sgplatform.evaluation.ranking import ScoredPairs
 from sgplatform.models.relations.base import PairScores, RelationModel
-from sgplatform.models.relations.selection import SIZE
+from sgplatform.models.relations.selection import SIZE_FEATURE
 from sgplatform.priors.statistics import Statistics
 from sgplatform.progress import progress_bar
 from sgplatform.scene import Relations, SceneGraph, geometry
@@ -36,18 +36,18 @@ def as_prediction(
 
 
 def predict(model: RelationModel, task: str, scenes: Sequence[SceneGraph]) -> list[ScoredPairs]:
-    """The model's answers on the objects of `scenes`. It is never shown their relations."""
+    """Predict relations between the objects of `scenes`. Their own relations are removed first."""
     pairs = [given_pairs(scene) for scene in scenes] if task == "predicate" else None
-    answers = model.score([replace(scene, relations=Relations()) for scene in scenes], pairs)
+    outputs = model.score([replace(scene, relations=Relations()) for scene in scenes], pairs)
     return [
         as_prediction(task, scene, answer, model.predicates, _size_weight(model, scene))
-        for scene, answer in zip(scenes, answers, strict=True)
+        for scene, answer in zip(scenes, outputs, strict=True)
     ]
 
 
 def _size_weight(model: RelationModel, scene: SceneGraph) -> float:
-    """A detector also finds what is too small to mention. Its calibration knows how much that matters."""
-    return model.card.calibration[SIZE] if model.is_calibrated_for(scene.objects.sources) else 0
+    """The calibration's exponent on box area. Detectors find objects too small to be annotated."""
+    return model.card.calibration[SIZE_FEATURE] if model.is_calibrated_for(scene.objects.sources) else 0
 
 
 def score_pairs(
@@ -59,10 +59,10 @@ def score_pairs(
     detections: Sequence[SceneGraph] | None = None,
 ) -> Recall:
     """Recall of pair scores on the truths' objects, or on those of `detections`, one scene for each truth."""
-    tally = Tally(protocol, statistics)
+    accumulator = RecallAccumulator(protocol, statistics)
     answered = zip(detections or truths, scores, strict=True)
-    tally.add(truths, [as_prediction(protocol.task, *both, predicates) for both in answered])
-    return tally.result()
+    accumulator.add(truths, [as_prediction(protocol.task, *both, predicates) for both in answered])
+    return accumulator.result()
 
 
 def score_model(
@@ -75,11 +75,11 @@ def score_model(
     progress: bool = False,
 ) -> Recall:
     """Recall of a model on the truths' objects, or on those of `detections`, one scene for each truth."""
-    tally, scenes = Tally(protocol, statistics), detections or truths
+    accumulator, scenes = RecallAccumulator(protocol, statistics), detections or truths
     batches = np.cumsum([len(scene.objects) for scene in scenes]) // OBJECTS_PER_BATCH
     starts = np.unique(batches, return_index=True)[1].tolist()
     with progress_bar("Scoring", len(truths), "images", show=progress) as advance:
         for start, stop in pairwise([*starts, len(truths)]):
-            tally.add(truths[start:stop], predict(model, protocol.task, scenes[start:stop]))
+            accumulator.add(truths[start:stop], predict(model, protocol.task, scenes[start:stop]))
             advance(stop - start)
-    return tally.result()
+    return accumulator.result()

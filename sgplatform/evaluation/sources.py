@@ -1,4 +1,4 @@
-"""Where the answers to a task come from, and whether their makers have seen the images."""
+"""Load the models to evaluate, and check for overlap between their training images and the test split."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def relation_model(
     store: "Store", model: str | Path | RelationModel | None, statistics: Statistics, device: str | None
 ) -> RelationModel:
-    """Besides the trained models, there are the dataset's `counts` and its walked `prior`."""
+    """A trained model, or one of the dataset's baselines: `counts`, or the smoothed `prior`."""
     if isinstance(model, RelationModel):
         return model
     if model in ("counts", "prior"):
@@ -77,10 +77,10 @@ def require_files(truths: Sequence[SceneGraph]) -> None:
         )
 
 
-def in_words_of(
-    truths: Sequence[SceneGraph], answers: Sequence[SceneGraph], rename: Mapping[str, str] | None = None
+def map_labels_to_truth(
+    truths: Sequence[SceneGraph], predicted: Sequence[SceneGraph], rename: Mapping[str, str] | None = None
 ) -> list[SceneGraph]:
-    """A label that the truths never use becomes their word for it, as a `couch` becomes a `sofa`."""
+    """Map predicted labels that the ground truth never uses to its synonyms, such as `couch` to `sofa`."""
     used, rename = {label for truth in truths for label in truth.objects.labels}, rename or {}
 
     def word(label: str) -> str:
@@ -89,12 +89,14 @@ def in_words_of(
         )
 
     return [
-        replace(its, objects=its.objects.replace(labels=map(word, its.objects.labels))) for its in answers
+        replace(its, objects=its.objects.replace(labels=map(word, its.objects.labels))) for its in predicted
     ]
 
 
-def seen_by(store: "Store | None", versions: Iterable[str], named: object = None) -> dict[str, Seen]:
-    """What these versions, and a model `named` by the user, learned from, as far as we know them."""
+def training_images_of(
+    store: "Store | None", versions: Iterable[str], named: object = None
+) -> dict[str, Seen]:
+    """The recorded training images of these model versions, and of a model `named` by the user."""
     seen: dict[str, Seen] = {}
     known: list[str | Path] = [version.partition("/")[0] for version in versions if "@" in version]
     for model in [*known, named] if named and isinstance(named, str | Path) else known:
@@ -107,8 +109,8 @@ def seen_by(store: "Store | None", versions: Iterable[str], named: object = None
     return seen
 
 
-def count_seen(version: str, seen: Mapping[str, Seen], truths: Sequence[SceneGraph], *, allow: bool) -> int:
-    """An image is known by its id or by its name: a resized copy, or one that gained pixels, has a new id."""
+def count_leaked(version: str, seen: Mapping[str, Seen], truths: Sequence[SceneGraph], *, allow: bool) -> int:
+    """Count test images that were trained on, by id or by name: a resized copy has a new id."""
     leaks: dict[str, set[int]] = {}
     for component, learned in seen.items():
         images = learned.labels | learned.pixels

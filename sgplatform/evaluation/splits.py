@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from sgplatform.errors import InputError
 from sgplatform.evaluation import sources
 from sgplatform.evaluation.files import read_predictions
-from sgplatform.evaluation.listed import score_predictions
 from sgplatform.evaluation.metrics import Protocol, Recall
+from sgplatform.evaluation.precomputed import score_predictions
 from sgplatform.evaluation.scoring import score_model
 from sgplatform.evaluation.tasks import DETECTION_TASKS
 from sgplatform.models.relations.base import RelationModel
@@ -38,7 +38,7 @@ class Evaluation:
     boxes_from: Literal["labels", "file", "store", "detected now", "classified now"]
     recall: Recall
     baseline: Recall | None
-    """Of the counts alone, on the same objects. None without training statistics."""
+    """Of the frequency baseline, on the same objects. None without training statistics."""
     unanswered: int
     """Images that the predictions or boxes lack. They count as misses."""
     trained_on: int
@@ -116,8 +116,8 @@ def evaluate(
     settings = {name: str(value) for name, value in given.items() if value}
 
     with store.catalog.run("eval", {"dataset": dataset, "split": split, **vars(protocol), **settings}) as run:
-        truths, answers, statistics = _read_split(store, dataset, split, predictions or boxes, vocabulary)
-        unanswered = sum(not scene.predicted_by for scene in answers)
+        truths, predicted, statistics = _read_split(store, dataset, split, predictions or boxes, vocabulary)
+        unanswered = sum(not scene.predicted_by for scene in predicted)
         boxes_from: Any = "file" if predictions or boxes else "store"
         if runs_model:
             if profile and model is None:
@@ -125,45 +125,54 @@ def evaluate(
 
                 model = load_profile(profile).relations.model or None
             scorer = sources.relation_model(store, model, statistics, device)
-            version, seen, namer, finder = scorer.version, scorer.seen_by_score(), None, None
+            version, seen, box_classifier, box_detector = (
+                scorer.version,
+                scorer.training_images_for(),
+                None,
+                None,
+            )
             if task == "sgcls":
-                namer = sources.object_classifier(store, classifier, truths[0].dataset, device)
-                seen |= namer.card.learned_from
+                box_classifier = sources.object_classifier(store, classifier, truths[0].dataset, device)
+                seen |= box_classifier.card.learned_from
             elif task not in DETECTION_TASKS:
-                answers = truths
+                predicted = truths
             elif detects or (unanswered and not boxes):
-                from sgplatform.evaluation.detecting import SplitDetector
+                from sgplatform.evaluation.detection import SplitDetector
 
                 sources.require_files(truths)
-                finder = SplitDetector(store, profile, detector, classes, device)
-                seen |= finder.seen | scorer.seen_by_score([finder.version])
+                box_detector = SplitDetector(store, profile, detector, classes, device)
+                seen |= box_detector.seen | scorer.training_images_for([box_detector.version])
             else:
-                seen |= sources.seen_by(store, _finders(answers)) | scorer.seen_by_score(_finders(answers))
-            together = " with ".join(each.version for each in (scorer, namer, finder) if each)
-            trained_on = sources.count_seen(together, seen, truths, allow=allow_seen)
-            if namer:
-                answers = list(map(namer.classify, tracked(truths, "Classifying", "images", show=progress)))
+                seen |= sources.training_images_of(
+                    store, _box_sources(predicted)
+                ) | scorer.training_images_for(_box_sources(predicted))
+            together = " with ".join(each.version for each in (scorer, box_classifier, box_detector) if each)
+            trained_on = sources.count_leaked(together, seen, truths, allow=allow_seen)
+            if box_classifier:
+                predicted = list(
+                    map(box_classifier.classify, tracked(truths, "Classifying", "images", show=progress))
+                )
                 boxes_from = "classified now"
-            elif finder:
-                answers, boxes_from = finder(truths, progress=progress), "detected now"
+            elif box_detector:
+                predicted, boxes_from = box_detector(truths, progress=progress), "detected now"
             statistics = statistics or getattr(scorer, "statistics", {})
-            recall = score_model(scorer, truths, protocol, statistics, answers, progress=progress)
+            recall = score_model(scorer, truths, protocol, statistics, predicted, progress=progress)
         else:
             if stored and unanswered == len(truths):
                 raise InputError(f"the {split} split of {dataset} has no stored predictions; run sgp ingest")
-            makers = sorted({source for scene in answers for source in scene.relations.sources})
-            version = "+".join(makers) or Path(predictions or "stored").name
-            seen = sources.seen_by(store, [*makers, *_finders(answers)])
-            trained_on = sources.count_seen(version, seen, truths, allow=allow_seen)
-            recall = score_predictions(answers, truths, protocol, statistics)
+            model_names = sorted({source for scene in predicted for source in scene.relations.sources})
+            version = "+".join(model_names) or Path(predictions or "stored").name
+            seen = sources.training_images_of(store, [*model_names, *_box_sources(predicted)])
+            trained_on = sources.count_leaked(version, seen, truths, allow=allow_seen)
+            recall = score_predictions(predicted, truths, protocol, statistics)
 
-        objects = truths if task in ("predicate", "predcls") else answers
+        objects = truths if task in ("predicate", "predcls") else predicted
         result = Evaluation(
             dataset=truths[0].dataset,
             split=truths[0].split or split,
             protocol=protocol,
             model=version,
-            boxes="+".join(_finders(objects)),
+            boxes="+".join(_box_sources(objects)),
             boxes_from="labels" if objects is truths else boxes_from,
             recall=recall,
             baseline=_baseline(truths, objects, protocol, statistics),
@@ -176,7 +185,7 @@ def evaluate(
     return result
 
 
-def _finders(scenes: Sequence[SceneGraph]) -> list[str]:
+def _box_sources(scenes: Sequence[SceneGraph]) -> list[str]:
     return sorted({source for scene in scenes for source in scene.objects.sources})
 
 
@@ -190,19 +199,19 @@ def _read_split(
     if not wanted:
         raise InputError(f"the {split} split of {dataset} has no human relations to score against")
     if file:
-        answers = read_predictions(file, truths, vocabulary)
+        predicted = read_predictions(file, truths, vocabulary)
     else:
         made = [model_output(scene) or replace(without_rows(scene), predicted_by=None) for scene in scenes]
-        answers = sources.in_words_of(truths, made)
+        predicted = sources.map_labels_to_truth(truths, made)
     return (
         [truths[row] for row in wanted],
-        [answers[row] for row in wanted],
+        [predicted[row] for row in wanted],
         _statistics_without(store, truths),
     )
 
 
 def _statistics_without(store: "Store", truths: Sequence[SceneGraph]) -> Statistics:
-    """The stored statistics count every split that is not held out, and no baseline may know its answers."""
+    """The stored statistics minus these scenes, so that the baseline has not seen the test labels."""
     statistics = store.statistics(truths[0].dataset)
     for labels, own in statistics_of(scene for scene in truths if not scene.held_out).items():
         if labels in statistics:

@@ -1,7 +1,7 @@
 """Runs the pipeline on a Ray cluster, as Ray Data actors.
 
 Workers read, hash and predict. Scenes come back to the process that started the run, which alone writes:
-writers take turns in the database anyway, and so no worker needs its address or its password.
+database writes are serialised anyway, and so no worker needs its address or its password.
 """
 
 import logging
@@ -32,24 +32,26 @@ with explain_missing():
     import ray
     import ray.data
 
-FILES_A_ROUND = 200_000
+FILES_PER_ROUND = 200_000
 """Ray Data wants its input listed beforehand, so a larger run goes in rounds, each with new actors."""
-FILES_A_TASK = {"cuda": 256, "cpu": 16}
-_MOST_CORES_A_WORKER = 4
+FILES_PER_TASK = {"cuda": 256, "cpu": 16}
+_MAX_CORES_PER_WORKER = 4
 _ATTEMPTS = 4
 """Ray would repeat a task for ever, even one with a file that crashes every worker."""
 
 
 @contextmanager
-def joined(address: str, choice: Choice, device: str | None, each: int) -> Iterator["Cluster"]:
-    """A program that has joined a cluster itself stays on that one."""
-    if device not in (None, *FILES_A_TASK):
+def connect_cluster(
+    address: str, choice: Choice, device: str | None, workers_per_device: int
+) -> Iterator["Cluster"]:
+    """Connect to a Ray cluster. If the program has already called `ray.init`, use that connection."""
+    if device not in (None, *FILES_PER_TASK):
         raise InputError(f"on a cluster the device is cpu or cuda, not {device}")
     ours = not ray.is_initialized()
     if ours:
-        _join(address)
+        _connect(address)
     try:
-        yield Cluster(choice, device, each)
+        yield Cluster(choice, device, workers_per_device)
     except ray.exceptions.RayError as error:
         raise ModelError(f"the cluster failed: {str(error).strip().splitlines()[-1]}") from error
     finally:
@@ -57,7 +59,7 @@ def joined(address: str, choice: Choice, device: str | None, each: int) -> Itera
             ray.shutdown()
 
 
-def _join(address: str) -> None:
+def _connect(address: str) -> None:
     host, _, port = address.rpartition(":")
     if address != "auto" and ("/" in address or not port.isdigit()):
         raise InputError(f"give a Ray cluster as HOST:PORT of its head, or as auto, not as {address}")
@@ -73,26 +75,30 @@ def _join(address: str) -> None:
 
 
 class Cluster:
-    """`each` workers for each GPU or, without any, for every few cores."""
+    """`workers_per_device` actors per GPU or, without GPUs, per group of cores."""
 
-    def __init__(self, choice: Choice, device: str | None, each: int) -> None:
+    def __init__(self, choice: Choice, device: str | None, workers_per_device: int) -> None:
         self._choice = choice
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         gpus = int(sum(node.get("GPU", 0) for node in nodes))
         self._device = device or ("cuda" if gpus else "cpu")
         if not nodes or (self._device == "cuda" and not gpus):
             raise InputError(f"the Ray cluster has no {'GPU' if nodes else 'CPU'}")
-        cores = max(min(_MOST_CORES_A_WORKER, *(node["CPU"] for node in nodes)) // each, 1)
+        cores = max(min(_MAX_CORES_PER_WORKER, *(node["CPU"] for node in nodes)) // workers_per_device, 1)
         on_gpus = self._device == "cuda"
-        self._needs = {"num_cpus": 1, "num_gpus": 1 / each} if on_gpus else {"num_cpus": cores}
-        self._workers = gpus * each if on_gpus else int(sum(node["CPU"] // cores for node in nodes))
+        self._resources = (
+            {"num_cpus": 1, "num_gpus": 1 / workers_per_device} if on_gpus else {"num_cpus": cores}
+        )
+        self._workers = (
+            gpus * workers_per_device if on_gpus else int(sum(node["CPU"] // cores for node in nodes))
+        )
         self.description = f"{self._workers} × {self._device}"
 
     def hash_files(self, files: Iterable[ImagePath]) -> Iterator[Hashed | Failure]:
         task, started = ray.remote(_hash_all), deque[Any]()
         for some in in_chunks(files, FILES_A_CHECK):
             started.append(task.remote([_absolute(path) for path in some]))
-            if len(started) > _MOST_CORES_A_WORKER * self._workers:
+            if len(started) > _MAX_CORES_PER_WORKER * self._workers:
                 yield from ray.get(started.popleft())
         while started:
             yield from ray.get(started.popleft())
@@ -105,18 +111,18 @@ class Cluster:
         on_failure: Callable[[Failure], None],
     ) -> Iterator[SceneGraph]:
         """As `Pipeline.scenes`. Ray gives the task of a worker that died to another."""
-        order = _Order.of(self._choice, self._device, boxes)
-        for files in in_chunks(paths, FILES_A_ROUND):
-            size = min(FILES_A_TASK[self._device], -(-len(files) // self._workers))
+        spec = _PipelineSpec.of(self._choice, self._device, boxes)
+        for files in in_chunks(paths, FILES_PER_ROUND):
+            size = min(FILES_PER_TASK[self._device], -(-len(files) // self._workers))
             tasks = [{"files": pickle.dumps(some)} for some in in_chunks(files, size)]
             workers = min(self._workers, len(tasks))
-            attempts = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Attempts).remote()
+            attempts = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_AttemptCounter).remote()
             predicted = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
                 _Worker,
-                fn_constructor_args=(order, attempts),
+                fn_constructor_args=(spec, attempts),
                 batch_size=1,
                 compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
-                **self._needs,
+                **self._resources,
             )
             for row in predicted.iter_rows():
                 for result in pickle.loads(row["results"]):
@@ -129,8 +135,8 @@ class Cluster:
 
 
 @dataclass
-class _Order:
-    """All that a worker needs to build the same pipeline. The store's own models travel with it."""
+class _PipelineSpec:
+    """What a worker needs to build the same pipeline, including the files of the store's own models."""
 
     options: dict[str, Any]
     version: str
@@ -138,7 +144,7 @@ class _Order:
     boxes: Mapping[str, Objects] | None
 
     @classmethod
-    def of(cls, choice: Choice, device: str, boxes: Mapping[str, Objects] | None) -> "_Order":
+    def of(cls, choice: Choice, device: str, boxes: Mapping[str, Objects] | None) -> "_PipelineSpec":
         if choice.profile is choice.pipeline:
             raise InputError("a loaded pipeline cannot go to a cluster; give its profile")
         version = choice.pipeline.version()
@@ -147,7 +153,7 @@ class _Order:
         return cls(options, version, [(model, _contents(model.folder)) for model in used], boxes)
 
 
-class _Attempts:
+class _AttemptCounter:
     def __init__(self) -> None:
         self._begun: Counter[str] = Counter()
 
@@ -157,8 +163,8 @@ class _Attempts:
 
 
 class _Worker:
-    def __init__(self, order: _Order, attempts: Any) -> None:
-        self._order, self._attempts = order, attempts
+    def __init__(self, spec: _PipelineSpec, attempts: Any) -> None:
+        self._spec, self._attempts = spec, attempts
         self._folder = tempfile.TemporaryDirectory(prefix="sgp-models-")
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, list[bytes]]:
@@ -168,7 +174,7 @@ class _Worker:
             cause = f"{_ATTEMPTS} workers died on a batch with this file"
             return {"results": [pickle.dumps([Failure(path, cause) for path in files])]}
         try:
-            results += list(self._pipeline.scenes(files, boxes=self._order.boxes, on_failure=results.append))
+            results += list(self._pipeline.scenes(files, boxes=self._spec.boxes, on_failure=results.append))
         except SgpError as error:
             results.append(error)
         return {"results": [pickle.dumps(results)]}
@@ -178,15 +184,15 @@ class _Worker:
         from sgplatform.ingest.pipeline import Pipeline
 
         models = []
-        for model, contents in self._order.stored_models:
+        for model, contents in self._spec.stored_models:
             models.append(replace(model, folder=Path(self._folder.name, f"{model.name}-{model.version}")))
             for name, content in contents.items():
                 (models[-1].folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (models[-1].folder / name).write_bytes(content)
         only_models: Any = SimpleNamespace(catalog=SimpleNamespace(models=lambda: models))
-        pipeline = Pipeline(store=only_models, **self._order.options)
-        if pipeline.version() != self._order.version:
-            raise ModelError(f"its models are {pipeline.version()}, not {self._order.version}")
+        pipeline = Pipeline(store=only_models, **self._spec.options)
+        if pipeline.version() != self._spec.version:
+            raise ModelError(f"its models are {pipeline.version()}, not {self._spec.version}")
         return pipeline
 
 

@@ -133,7 +133,7 @@ class Pipeline:
             raise InputError(f"workers must be 1 or more, not {workers}")
         files, cores = map(image_path, paths), max(_cores() // workers, 1)
         work = partial(self._results, boxes=boxes, cores=cores)
-        results = work(files) if workers == 1 else processes.spread(work, files, workers, cores)
+        results = work(files) if workers == 1 else processes.in_processes(work, files, workers, cores)
         with closing(results):
             for result in results:
                 if isinstance(result, SceneGraph):

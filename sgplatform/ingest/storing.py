@@ -71,9 +71,9 @@ def ingest_images(
     choice = Choice(store, profile, detector, classes, model, "cpu" if ray else device)
     with ExitStack() as stack:
         if ray:
-            from sgplatform.ingest.cluster import joined
+            from sgplatform.ingest.cluster import connect_cluster
 
-            cluster = stack.enter_context(joined(ray, choice, device, workers or 1))
+            cluster = stack.enter_context(connect_cluster(ray, choice, device, workers or 1))
         report.model, settings = choice.description()
         report.device = cluster.description if cluster else settings["device"]
         if boxes:

@@ -1,4 +1,4 @@
-"""Lazy stages that overlap, and hold a bounded number of items."""
+"""Streaming pipeline stages with bounded buffers."""
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -14,7 +14,7 @@ _WAITING_BATCHES = 8
 def in_threads(
     function: Callable[[Item], Result], items: Iterable[Item], *, workers: int, ahead: int
 ) -> Iterator[Result]:
-    """`map`, in order, working on at most `ahead` items beyond the one awaited."""
+    """An ordered, threaded `map` that prefetches at most `ahead` items."""
     pool = ThreadPoolExecutor(workers, thread_name_prefix="sgp-ingest")
     started: deque[Future[Result]] = deque()
     try:
@@ -29,7 +29,7 @@ def in_threads(
 
 
 def batched_by(key: Callable[[Item], Hashable], items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    """Batches of items with one key. When too many items wait, the fullest batch goes early."""
+    """Batch items by key. When the buffer is full, the largest partial batch is emitted early."""
     waiting: dict[Hashable, list[Item]] = {}
     for item in items:
         waiting.setdefault(key(item), []).append(item)

@@ -1,4 +1,9 @@
-"""One stream through several processes."""
+"""A process pool in which each worker runs one long-lived generator over a shared stream of items.
+
+The pipeline overlaps decoding with inference and batches by image size, so it needs a stream, not separate
+tasks. Executors were also tried: `concurrent.futures` and pebble run the user's main script again, and
+loky's workers outlive a killed parent.
+"""
 
 import os
 import pickle
@@ -22,16 +27,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _NEXT, _RESULT, _ERROR, _DONE = range(4)
-_ITEMS_AT_ONCE = 2
+_ITEMS_PER_REQUEST = 2
 
 
 def can_copy(value: object) -> bool:
     with suppress(ModelError):
-        return bool(_packed(value))
+        return bool(_pickled(value))
     return False
 
 
-def _packed(value: object) -> bytes:
+def _pickled(value: object) -> bytes:
     try:
         return cloudpickle.dumps(value)
     except Exception as error:
@@ -40,28 +45,28 @@ def _packed(value: object) -> bytes:
         ) from error
 
 
-def spread(
+def in_processes(
     work: Callable[[Iterator[Item]], Iterable[Result]], items: Iterable[Item], workers: int, threads: int
 ) -> Generator[Result, None, None]:
-    """Each process runs a copy of `work` on a stream of items, which it takes as it needs them.
+    """Run a copy of `work` in each process, on items that it pulls on demand. Results are unordered.
 
-    Items are drawn in the calling thread. While that is busy the workers wait, so results do not pile up.
+    Items are read in the calling thread. Workers wait while it is busy, so results do not pile up.
     """
     if not (first := list(islice(rest := iter(items), 1))):
         return
     inbox: queue.SimpleQueue[tuple[Child, int, Any]] = queue.SimpleQueue()
-    packed, remaining, processes = _packed(work), chain(first, rest), []
+    pickled, remaining, processes = _pickled(work), chain(first, rest), []
     try:
         for _ in range(workers):
             processes.append(
                 process := subprocesses.start(f"{__name__}:serve", env={"OMP_NUM_THREADS": str(threads)})
             )
-            threading.Thread(target=_listen, args=(process, packed, inbox), daemon=True).start()
+            threading.Thread(target=_listen, args=(process, pickled, inbox), daemon=True).start()
         while workers:
             process, kind, value = inbox.get()
             if kind == _NEXT:
-                some = list(islice(remaining, _ITEMS_AT_ONCE))
-                with suppress(BrokenPipeError):  # its listener tells of that
+                some = list(islice(remaining, _ITEMS_PER_REQUEST))
+                with suppress(BrokenPipeError):  # the listener thread reports a dead worker
                     _send(process.stdin, some)
             elif kind == _RESULT:
                 yield value

@@ -49,7 +49,7 @@ class Seen:
 
 @dataclass(frozen=True)
 class ModelCard:
-    """All that is known of a model but its weights and its prior."""
+    """A model's metadata: everything but its weights and its prior."""
 
     name: str = "unnamed"
     kind: str = "relations"
@@ -64,7 +64,7 @@ class ModelCard:
     metrics: dict[str, float] = field(default_factory=dict)
     """On the validation scenes."""
     curves: list[dict[str, float]] = field(default_factory=list)
-    """One row an epoch."""
+    """One row per epoch."""
     earlier: list[dict[str, Any]] = field(default_factory=list)
     """The recipe and data of each run that this one built on, the first run first."""
     learned_from: dict[str, Seen] = field(default_factory=dict)
@@ -126,7 +126,7 @@ def _read_object(path: Path) -> dict[str, Any]:
 
 
 def digest_of(folder: Path, card: ModelCard) -> str:
-    """Differs between any two models that could predict differently."""
+    """A hash of everything that affects a model's predictions."""
     behaviour = json.dumps([card.architecture, card.settings, card.vocabulary, card.calibration])
     return hashlib.sha256((folder / WEIGHTS).read_bytes() + behaviour.encode()).hexdigest()[:8]
 

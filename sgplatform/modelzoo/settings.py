@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from sgplatform.errors import InputError
 
 Settings = TypeVar("Settings")
-_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -25,8 +25,8 @@ def settings_from(kind: type[Settings], table: Mapping[str, Any], where: str) ->
         if key not in defaults:
             raise InputError(f"{where} has no setting {key!r}; it has {', '.join(defaults)}")
         wanted = type(defaults[key])
-        if wanted in _WORDS and type(value) is not wanted and (wanted, type(value)) != (float, int):
-            raise InputError(f"{where}: {key} must be {_WORDS[wanted]}, not {value!r}")
+        if wanted in _TYPE_NAMES and type(value) is not wanted and (wanted, type(value)) != (float, int):
+            raise InputError(f"{where}: {key} must be {_TYPE_NAMES[wanted]}, not {value!r}")
         if wanted in (int, float) and not value >= 0:
             raise InputError(f"{where}: {key} must be 0 or more, not {value}")
     try:

@@ -1,4 +1,4 @@
-"""What the model zoo needs of a store: the list of the models that were trained into it."""
+"""The part of a store that model lookup uses: its list of trained model versions."""
 
 from dataclasses import dataclass
 from datetime import datetime

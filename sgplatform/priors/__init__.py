@@ -1,1 +1,1 @@
-"""What a dataset's labels say in general: the prior graph, its walk, ABS statistics and pair pruning."""
+"""Dataset statistics: the frequency prior, its random walk, ABS statistics and pair pruning."""

@@ -16,7 +16,7 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def pack(value: Any) -> NDArray[np.uint8]:
-    """Names and settings as the bytes of their JSON, because safetensors has no strings."""
+    """Encode a value as JSON bytes, because safetensors has no strings."""
     return np.frombuffer(json.dumps(value).encode(), np.uint8).copy()
 
 
@@ -33,7 +33,7 @@ def predicates_of(statistics: Statistics) -> tuple[str, ...]:
 
 
 def rows_of(names: Iterable[str], vocabulary: Iterable[str]) -> Ints:
-    """The place of each name in the vocabulary, or -1."""
+    """The index of each name in the vocabulary, or -1."""
     row_of = {name: row for row, name in enumerate(vocabulary)}
     return np.array([row_of.get(name, -1) for name in names], dtype=np.int64)
 

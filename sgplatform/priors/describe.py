@@ -1,4 +1,4 @@
-"""Everything the prior holds on one pair of labels, as rows."""
+"""Tabulate the prior and the ABS statistics of one label pair."""
 
 from typing import Any
 

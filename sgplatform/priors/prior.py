@@ -1,4 +1,4 @@
-"""AVR's prior: how likely a predicate is between two labels, before any look at the image."""
+"""AVR's prior: the probability of a predicate given two labels, independent of the image."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -21,14 +21,14 @@ DEFAULT_TEMPERATURE = 0.07
 DEFAULT_BACK_OFF = 5.0
 MAX_CATEGORIES = 5000
 MAX_TABLE_BYTES = 8 << 30
-_ROUNDING = 1e-9
-"""Rows: far below any evidence, and above the rounding error of the walk."""
+_EPSILON = 1e-9
+"""A pseudo-count, far below any real count and above the rounding error of the walk."""
 
 
 class Prior:
-    """Counts of (subject, predicate, object), spread to pairs with similar labels by the random walk.
+    """Counts of (subject, predicate, object), smoothed over similar labels by a random walk.
 
-    `balance` is λ, and 0 gives the plain counts. Labels are as similar as exp(cosine / `temperature`).
+    `balance` is λ, and 0 gives the plain counts. Label similarity is exp(cosine / `temperature`).
     """
 
     def __init__(
@@ -67,31 +67,31 @@ class Prior:
     def conditional(self, subjects: Sequence[str], objects: Sequence[str]) -> Floats:
         """Pr(predicate | subject label, object label), (P, K), for P pairs of any labels. Never 0.
 
-        The joint alone is too sure of a pair seen once or twice. So each pair gets `back_off` more rows,
-        shared as what the walk brought it from other pairs or, without the walk, as predicates are overall.
+        Normalising the joint is overconfident for rare pairs, so each pair gets `back_off` pseudo-counts.
+        They follow the mass that the walk brings from other pairs or, without the walk, the marginal.
         """
         return self.scores(subjects, objects)[0]
 
     def scores(self, subjects: Sequence[str], objects: Sequence[str]) -> tuple[Floats, Floats]:
-        """`conditional`, and the rows that the walk leaves on each pair, (P,)."""
-        pairs, places = _distinct_pairs(subjects, objects)
+        """`conditional`, and each pair's smoothed count, (P,)."""
+        pairs, inverse = _distinct_pairs(subjects, objects)
         observed = self._observed(pairs)
-        walked = self._walked(pairs, observed)
-        borrowed = np.tile(_ROUNDING * self.marginal, (len(pairs), 1))
+        smoothed = self._smoothed(pairs, observed)
+        from_others = np.tile(_EPSILON * self.marginal, (len(pairs), 1))
         if self.balance and pairs:
             # A label outside the categories has no observed rows, so its row of -1 does no harm.
-            staying = self._walk.staying[tuple(self._rows(pairs).T)]
-            borrowed += (walked - staying[:, None] * observed).clip(min=0)
-        rows = walked + self.back_off * _shares(borrowed) + _ROUNDING * self.marginal
-        return _shares(rows)[places], walked.sum(axis=1)[places]
+            return_probability = self._walk.return_probability[tuple(self._rows(pairs).T)]
+            from_others += (smoothed - return_probability[:, None] * observed).clip(min=0)
+        rows = smoothed + self.back_off * _normalise_rows(from_others) + _EPSILON * self.marginal
+        return _normalise_rows(rows)[inverse], smoothed.sum(axis=1)[inverse]
 
     def joint(self, subjects: Sequence[str], objects: Sequence[str]) -> Floats:
         """Pr(subject label, predicate, object label), (P, K). It sums to 1 over the known categories.
 
-        A label outside them gets what one more step of the walk would bring it, and changes nothing else.
+        An unknown label gets the mass of one more step of the walk, without changing any other pair.
         """
-        pairs, places = _distinct_pairs(subjects, objects)
-        return self._walked(pairs, self._observed(pairs))[places] / self.total
+        pairs, inverse = _distinct_pairs(subjects, objects)
+        return self._smoothed(pairs, self._observed(pairs))[inverse] / self.total
 
     @cached_property
     def table(self) -> Floats:
@@ -144,29 +144,29 @@ class Prior:
     def _rows(self, pairs: list[CategoryPair]) -> Ints:
         return rows_of((label for pair in pairs for label in pair), self.categories).reshape(-1, 2)
 
-    def _walked(self, pairs: list[CategoryPair], observed: Floats) -> Floats:
+    def _smoothed(self, pairs: list[CategoryPair], observed: Floats) -> Floats:
         if not (self.balance and pairs):
             return observed
         if len(pairs) == 1 and "table" not in vars(self):
-            stepped = self._walk.weighted_limit(self._counts, *self._arrivals(pairs[0])).clip(min=0)
+            stepped = self._walk.weighted_limit(self._counts, *self._transitions_to(pairs[0])).clip(min=0)
             return (1 - self.balance) * observed + self.balance * stepped
         rows = self._rows(pairs)
         joint = self.table[:, rows[:, 0], rows[:, 1]].T
         if len(new := np.flatnonzero((rows < 0).any(axis=1))):
             subjects, objects = zip(*(pairs[row] for row in new), strict=True)
             (into_subjects, subject), (into_objects, target) = map(
-                self._distinct_arrivals, (subjects, objects)
+                self._distinct_transitions, (subjects, objects)
             )
             planes = [(into_subjects @ plane @ into_objects.T)[subject, target] for plane in self.table]
             joint[new] = self.balance * np.stack(planes, axis=1)
         return joint * self.total
 
-    def _distinct_arrivals(self, labels: Sequence[str]) -> tuple[Floats, Ints]:
+    def _distinct_transitions(self, labels: Sequence[str]) -> tuple[Floats, Ints]:
         distinct = sorted(set(labels))
-        return self._arrivals(distinct), rows_of(labels, distinct)
+        return self._transitions_to(distinct), rows_of(labels, distinct)
 
-    def _arrivals(self, labels: Sequence[str]) -> Floats:
-        """(len(labels), N): the chance of a step from each known category to each of these labels."""
+    def _transitions_to(self, labels: Sequence[str]) -> Floats:
+        """(len(labels), N): the transition probability from each known category to each of these labels."""
         rows = rows_of(labels, self.categories)
         similarity = self.similarity[rows]
         if new := [label for label, row in zip(labels, rows, strict=True) if row < 0]:
@@ -175,12 +175,12 @@ class Prior:
 
 
 def _distinct_pairs(subjects: Sequence[str], objects: Sequence[str]) -> tuple[list[CategoryPair], list[int]]:
-    """The distinct pairs of labels, and the place of each given pair among them."""
-    place_of: dict[CategoryPair, int] = {}
+    """The distinct label pairs, and the index of each given pair among them."""
+    index_of: dict[CategoryPair, int] = {}
     given = zip(map(normalise, subjects), map(normalise, objects), strict=True)
-    places = [place_of.setdefault(pair, len(place_of)) for pair in given]
-    return list(place_of), places
+    inverse = [index_of.setdefault(pair, len(index_of)) for pair in given]
+    return list(index_of), inverse
 
 
-def _shares(rows: Floats) -> Floats:
+def _normalise_rows(rows: Floats) -> Floats:
     return rows / rows.sum(axis=1, keepdims=True)

@@ -13,7 +13,7 @@ from sgplatform.scene import SceneGraph, geometry
 from sgplatform.scene.geometry import Floats
 
 CategoryPair = tuple[str, str]
-_SCENES_AT_ONCE = 2000
+_SCENES_PER_CHUNK = 2000
 
 
 @dataclass(slots=True)
@@ -50,7 +50,7 @@ class Moments:
             self.maximum = max(self.maximum, other.maximum)
 
     def loses_extreme(self, part: "Moments", rest: "Moments") -> bool:
-        """No subtraction can take an extreme back."""
+        """Whether removing `part` changes the minimum or maximum, which must then be recomputed."""
         return part.minimum <= self.minimum < rest.minimum or part.maximum >= self.maximum > rest.maximum
 
 
@@ -83,7 +83,7 @@ class PairStatistics:
         self.zoom_in.add(other.zoom_in, sign)
 
     def loses_extreme(self, part: "PairStatistics", rest: "PairStatistics") -> bool:
-        """Whether `part` holds an extreme that `rest`, some of the other rows, does not reach."""
+        """Whether `part` holds a minimum or maximum that `rest`, a subset of the other rows, lacks."""
         factors = ((each.zoom_out, each.zoom_in) for each in (self, part, rest))
         return any(map(Moments.loses_extreme, *factors))
 
@@ -120,7 +120,7 @@ def tally(
 def statistics_of(scenes: Iterable[SceneGraph]) -> Statistics:
     """Statistics of the human relations in these scenes, whatever their split."""
     statistics: Statistics = {}
-    for some in in_chunks(scenes, _SCENES_AT_ONCE):
+    for some in in_chunks(scenes, _SCENES_PER_CHUNK):
         triples, counts, boxes = [], [], []
         for scene in some:
             relations = scene.relations

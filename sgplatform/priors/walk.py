@@ -27,13 +27,13 @@ class Walk:
         self._gain = (1 - balance) / (1 - balance * np.outer(values, values))
 
     @cached_property
-    def staying(self) -> Floats:
-        """(N, N): the share of a pair's own start that the limit leaves on it."""
+    def return_probability(self) -> Floats:
+        """(N, N): the fraction of a pair's initial mass that is on that pair in the limit."""
         returns = self._left * self._right
         return returns @ self._gain @ returns.T
 
     def limit(self, starts: Sequence[csr_array]) -> Floats:
-        """D∞, (K, N, N), from one (N, N) start for each of K predicates."""
+        """D∞, (K, N, N), from the initial (N, N) counts of each of K predicates."""
         limit = np.empty((len(starts), *self._gain.shape))
         for start, out in zip(starts, limit, strict=True):
             subjects = np.flatnonzero(np.diff(start.indptr))  # most predicates have few

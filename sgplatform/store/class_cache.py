@@ -1,6 +1,6 @@
-"""Keeps the Java classes that the embedded engine loads in parsed form, which cuts its start by a third.
+"""A class data sharing (AppCDS) archive for the embedded engine's JVM. It cuts start-up by a third.
 
-The first engine lists them, and has the archive made once it has stopped. Java ignores a damaged archive.
+The first engine lists the classes it loads, and dumps the archive on exit. Java ignores a damaged archive.
 """
 
 import hashlib
@@ -12,9 +12,9 @@ from pathlib import Path
 
 from sgplatform.locations import cache_dir
 
-_MOST_ARCHIVES = 3
+_MAX_ARCHIVES = 3
 """Each installation has its own, of 50 MB."""
-_SHAPING_OPTIONS = ("-XX:+Use", "-Xmx", "--add-modules")
+_ARCHIVE_DEPENDS_ON = ("-XX:+Use", "-Xmx", "--add-modules")
 
 
 class ClassCache:
@@ -34,19 +34,21 @@ class ClassCache:
             self._classes = self._listing.read_bytes().rpartition(b"\n")[0]
 
     def save(self) -> None:
-        """With the Java, class path and options of the engine in this process."""
+        """Dump the archive, with the JVM, class path and options of the engine in this process."""
         if not self._classes:
             return
         import jpype
 
         running = jpype.JClass("java.lang.management.ManagementFactory").getRuntimeMXBean()
         java = Path(str(running.getSystemProperties().get("java.home")), "bin", "java")
-        options = [its for its in map(str, running.getInputArguments()) if its.startswith(_SHAPING_OPTIONS)]
+        options = [
+            its for its in map(str, running.getInputArguments()) if its.startswith(_ARCHIVE_DEPENDS_ON)
+        ]
         with suppress(OSError), tempfile.TemporaryDirectory(dir=cache_dir("engine")) as work:
             Path(work, "classes").write_bytes(self._classes)
             options += ["-Xshare:dump", "-XX:SharedClassListFile=classes", "-XX:SharedArchiveFile=archive"]
             command = [str(java), *options, "-cp", str(running.getClassPath())]
             if not subprocess.run(command, cwd=work, capture_output=True).returncode:
                 Path(work, "archive").replace(cache_dir("engine") / self._name)
-            for old in sorted(cache_dir("engine").glob("*.jsa"), key=os.path.getmtime)[:-_MOST_ARCHIVES]:
+            for old in sorted(cache_dir("engine").glob("*.jsa"), key=os.path.getmtime)[:-_MAX_ARCHIVES]:
                 old.unlink()

@@ -1,7 +1,7 @@
-"""Lets a stranger's query do nothing on Neo4j but read the graph.
+"""Sandbox an untrusted Cypher query on Neo4j, so that it can only read the graph.
 
 The plan of `EXPLAIN` is not enough: it leaves out the operators of a subquery inside an expression, such as
-`CASE … COLLECT { LOAD CSV … }`. So the query is written anew, token by token, with every word that is not
+`CASE … COLLECT { LOAD CSV … }`. So the query is rewritten, token by token, with every word that is not
 known to be safe in backticks. There a word can only be a name, so any other clause, also one that a later
 Neo4j adds, is a syntax error. Only that text is run.
 """
@@ -43,7 +43,7 @@ class _Token(NamedTuple):
 
 
 def confine(run: Callable[[str], neo4j.Result], text: str) -> Confined:
-    """What to run in place of `text`. Raises unless all of it is known to do nothing but read."""
+    """Rewrite `text` as a safe query. Raise unless every part of it is known to be read-only."""
     language, tokens = _split_language(list(_tokens(text)))
     # Options such as PROFILE can only stand first, and must not get to change what EXPLAIN does.
     if tokens and tokens[0].text.lower() not in {*CLAUSES, "{"}:

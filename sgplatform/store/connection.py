@@ -74,7 +74,7 @@ class Connection:
         self, text: str, parameters: Mapping[str, Any], timeout: float | None
     ) -> Generator[Any, None, None]:
         with (
-            self._clear_errors(timeout),
+            self._translate_errors(timeout),
             self._read_session() as session,
             self._time_limit(text, timeout),
         ):
@@ -90,7 +90,7 @@ class Connection:
     def confined(
         self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
     ) -> Iterator[Any]:
-        """Records of a stranger's query, which can neither write nor reach a file or a URL."""
+        """Records of an untrusted query, which can neither write nor reach a file or a URL."""
         raise NotImplementedError
 
     def write_alone(
@@ -98,8 +98,8 @@ class Connection:
     ) -> list[Any]:
         """Run one statement in a transaction of its own, as schema changes need."""
         with (
-            self._clear_errors(timeout),
-            self._write_turn(),
+            self._translate_errors(timeout),
+            self._write_lock(),
             self._write_session() as session,
             self._time_limit(text, timeout),
         ):
@@ -111,8 +111,8 @@ class Connection:
         def attempt() -> T:
             # An explicit transaction: `execute_write` would add the driver's retries to ours.
             with (
-                self._clear_errors(),
-                self._write_turn(),
+                self._translate_errors(),
+                self._write_lock(),
                 self._write_session(fetch_size=-1) as session,
                 session.begin_transaction() as transaction,
             ):
@@ -134,14 +134,14 @@ class Connection:
         )
         return self._resources.enter_context(driver)
 
-    def _write_turn(self) -> AbstractContextManager[Any]:
+    def _write_lock(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
     def _time_limit(self, text: str, timeout: float | None) -> AbstractContextManager[Any]:
         return nullcontext()
 
     @contextmanager
-    def _clear_errors(self, timeout: float | None = None) -> Iterator[None]:
+    def _translate_errors(self, timeout: float | None = None) -> Iterator[None]:
         try:
             yield
         except AuthError as error:
@@ -211,14 +211,14 @@ class _Neo4j(Connection):
         self._bookmarks = neo4j.GraphDatabase.bookmark_manager()
         password = os.environ.get("NEO4J_PASSWORD")
         auth = (os.environ.get("NEO4J_USERNAME") or "neo4j", password) if password else None
-        with self._clear_errors():
+        with self._translate_errors():
             self._reader = self._writer = self._driver(address, auth)
 
     def confined(
         self, text: str, parameters: Mapping[str, Any], timeout: float | None = None
     ) -> Iterator[Any]:
         """Community Edition has no roles, and its read transactions may still load files and call plugins."""
-        with self._clear_errors(timeout), self._read_session() as session:
+        with self._translate_errors(timeout), self._read_session() as session:
             safe, columns = confinement.confine(
                 lambda query: session.run(neo4j.Query(query, timeout=timeout), dict(parameters)),
                 text,
@@ -236,13 +236,13 @@ class _Embedded(Connection):
         self.location = str(folder)
         self._layout = embedded.Layout(folder)
         self._database = embedded.DATABASE
-        self._joining = threading.Lock()
-        self._join(create=create)
+        self._connect_lock = threading.Lock()
+        self._connect(create=create)
 
-    def _join(self, *, create: bool) -> None:
+    def _connect(self, *, create: bool) -> None:
         self._layout.prepare(create=create)
-        access, presence = embedded.join(self._layout.folder)
-        self._presence = self._resources.enter_context(presence)
+        access, keep_alive = embedded.connect(self._layout.folder)
+        self._keep_alive = self._resources.enter_context(keep_alive)
         address = f"bolt://127.0.0.1:{access.bolt_port}"
         self._reader, self._writer = (
             self._driver(address, (user, access.passwords[user]))
@@ -250,13 +250,13 @@ class _Embedded(Connection):
         )
 
     @contextmanager
-    def _clear_errors(self, timeout: float | None = None) -> Iterator[None]:
+    def _translate_errors(self, timeout: float | None = None) -> Iterator[None]:
         """Every request passes here, so it is also where an engine that was killed is started again."""
-        with self._joining:
-            if embedded.has_gone(self._presence):
-                self._join(create=False)
+        with self._connect_lock:
+            if embedded.engine_exited(self._keep_alive):
+                self._connect(create=False)
         try:
-            with super()._clear_errors(timeout):
+            with super()._translate_errors(timeout):
                 yield
         except StoreError as error:
             if str(error) == "Transaction error on commit":
@@ -270,7 +270,7 @@ class _Embedded(Connection):
         mark = f"/*{secrets.token_hex(4)}*/ "  # so that `_terminate` cannot mistake it for another
         return self.stream(mark + text, parameters, timeout)
 
-    def _write_turn(self) -> AbstractContextManager[Any]:
+    def _write_lock(self) -> AbstractContextManager[Any]:
         """ArcadeDB takes no locks and fails the later of two commits, so writers queue outside it."""
         from filelock import FileLock
 

@@ -1,6 +1,6 @@
-"""Joins the process that serves an embedded store, starting it when there is none.
+"""Connect to the process that serves an embedded store, and start it if there is none.
 
-The process (`engine.py`) lives while any command holds a connection to its presence port.
+The process (`engine.py`) runs while any client holds a keep-alive connection to its `presence_port`.
 """
 
 import json
@@ -23,7 +23,7 @@ ALREADY_SERVED = 3
 """The engine's exit status when another one has the store."""
 START_SECONDS = 600
 """Generous, because the engine replays its log after a crash."""
-_ROOM_TO_START = 1 << 20
+_MIN_FREE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Layout:
 
     @property
     def runtime(self) -> Path:
-        """What exists only while the engine runs."""
+        """Files that exist only while the engine runs."""
         return self.folder / "runtime"
 
     @property
@@ -82,19 +82,19 @@ class Access:
     passwords: dict[str, str]
 
 
-def join(folder: Path) -> tuple[Access, socket.socket]:
+def connect(folder: Path) -> tuple[Access, socket.socket]:
     """How to reach the engine, and the socket that keeps it running until it is closed."""
     layout = Layout(folder)
     engine: subprocesses.Child | None = None
     deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
-        if joined := _try_join(layout):
+        if joined := _try_connect(layout):
             return joined
         status = engine.poll() if engine else ALREADY_SERVED
         if status in (0, ALREADY_SERVED):
             engine = _start(layout) if _is_free(layout) else None
         elif status is not None:
-            if shutil.disk_usage(folder).free < _ROOM_TO_START:
+            if shutil.disk_usage(folder).free < _MIN_FREE_BYTES:
                 raise layout.cannot_write()
             last_lines = layout.log.read_text(errors="replace").strip().splitlines()[-1:]
             raise StoreError(f"the embedded engine did not start (see {layout.log}): {''.join(last_lines)}")
@@ -102,31 +102,31 @@ def join(folder: Path) -> tuple[Access, socket.socket]:
     raise StoreError(f"the embedded engine of {folder} did not answer within {START_SECONDS} s")
 
 
-def has_gone(presence: socket.socket) -> bool:
-    """After its greeting the engine sends nothing, so only its end makes the socket readable."""
-    if presence.fileno() < 0:
+def engine_exited(keep_alive: socket.socket) -> bool:
+    """The engine sends only a handshake, so a readable socket means that it has exited."""
+    if keep_alive.fileno() < 0:
         return False
     with selectors.DefaultSelector() as selector:
-        selector.register(presence, selectors.EVENT_READ)
+        selector.register(keep_alive, selectors.EVENT_READ)
         return bool(selector.select(0))
 
 
-def _try_join(layout: Layout) -> tuple[Access, socket.socket] | None:
+def _try_connect(layout: Layout) -> tuple[Access, socket.socket] | None:
     try:
         access = Access(**json.loads(layout.access_file.read_bytes()))
         # A copied store carries the original's access file.
         if access.folder != str(layout.folder):
             return None
-        presence = socket.create_connection(("127.0.0.1", access.presence_port), timeout=5)
+        keep_alive = socket.create_connection(("127.0.0.1", access.presence_port), timeout=5)
     except (FileNotFoundError, ConnectionError, TimeoutError):
         return None
     try:
         # After a crash, the port may be another program's.
-        if presence.recv(len(access.greeting)) == access.greeting.encode():
-            return access, presence
+        if keep_alive.recv(len(access.greeting)) == access.greeting.encode():
+            return access, keep_alive
     except (ConnectionError, TimeoutError):
         pass
-    presence.close()
+    keep_alive.close()
     return None
 
 

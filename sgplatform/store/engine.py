@@ -30,7 +30,7 @@ READ_ONLY_GROUP = {
     "readTimeout": -1,
     "types": {"*": {"access": ["readRecord"]}},
 }
-_WITHIN = Layout(Path())
+_RELATIVE = Layout(Path())
 """The engine runs in the store's folder and is never told its path: ArcadeDB would expand `${x}` in it."""
 
 
@@ -39,8 +39,8 @@ def serve(layout: Layout, classes: ClassCache) -> None:
     layout.runtime.mkdir(mode=0o700)
     passwords = {user: secrets.token_hex(24) for user in (WRITER, READER)}
     server, bolt_port = _start_server(layout, passwords, classes.options())
-    with socket.create_server(("127.0.0.1", 0)) as presence:
-        port, greeting = presence.getsockname()[1], secrets.token_hex(8)
+    with socket.create_server(("127.0.0.1", 0)) as keep_alive:
+        port, greeting = keep_alive.getsockname()[1], secrets.token_hex(8)
         access = Access(str(layout.folder), os.getpid(), port, greeting, bolt_port, passwords)
         draft = layout.access_file.with_suffix(".draft")
         draft.touch(mode=0o600)
@@ -48,7 +48,7 @@ def serve(layout: Layout, classes: ClassCache) -> None:
         draft.rename(layout.access_file)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            _wait_until_idle(presence, layout, greeting)
+            _wait_until_idle(keep_alive, layout, greeting)
     server.stop()
     classes.read_listing()
     shutil.rmtree(layout.runtime)
@@ -56,12 +56,12 @@ def serve(layout: Layout, classes: ClassCache) -> None:
 
 
 def _start_server(layout: Layout, passwords: dict[str, str], options: list[str]) -> tuple[Any, int]:
-    logging = _WITHIN.runtime / "logging.properties"
+    logging = _RELATIVE.runtime / "logging.properties"
     logging.write_text(LOGGING)
     settings = {
-        "server.rootPath": _WITHIN.runtime,
-        "server.databaseDirectory": _WITHIN.graph,
-        "server.logsDirectory": _WITHIN.runtime,
+        "server.rootPath": _RELATIVE.runtime,
+        "server.databaseDirectory": _RELATIVE.graph,
+        "server.logsDirectory": _RELATIVE.runtime,
         "server.mode": "test",  # no Studio, and errors keep their messages
         "server.saltIterations": 1,  # stretching adds nothing to 192 random bits
         "server.httpIncomingHost": "127.0.0.1",
@@ -85,12 +85,12 @@ def _start_server(layout: Layout, passwords: dict[str, str], options: list[str])
             "-XX:InitialRAMPercentage=25",  # capped by the heap; growing to it costs a full collection a step
             "-XX:-UsePerfData",
             *options,
-            f"-XX:ErrorFile={_WITHIN.log}",
+            f"-XX:ErrorFile={_RELATIVE.log}",
             f"-Djava.util.logging.config.file={logging}",
             *(f"-Darcadedb.{name}={value}" for name, value in settings.items()),
         ],
     )
-    _fetch_misplaced_graph(layout)
+    _move_misplaced_graph(layout)
     configuration = jpype.JClass("com.arcadedb.ContextConfiguration")()
     configuration.setValue("arcadedb.server.rootPassword", passwords[WRITER])
     server = jpype.JClass("com.arcadedb.server.ArcadeDBServer")(configuration)
@@ -108,7 +108,7 @@ def _start_server(layout: Layout, passwords: dict[str, str], options: list[str])
     return server, int(bolt.getPort())
 
 
-def _fetch_misplaced_graph(layout: Layout) -> None:
+def _move_misplaced_graph(layout: Layout) -> None:
     """Earlier versions let ArcadeDB expand the store's path, so `a${x}b` had its graph in `ab`."""
     ours = layout.graph / DATABASE
     if ours.exists() or not layout.lock("write").exists():  # the lock tells a used store from a new one
@@ -120,24 +120,24 @@ def _fetch_misplaced_graph(layout: Layout) -> None:
     if expanded.marker.exists():
         print(f"its graph lies in the store {expanded.folder}; copy {misplaced} to {ours}", flush=True)
         os._exit(1)
-    arriving = ours.with_suffix(".arriving")  # the folders may be on different disks
-    shutil.copytree(misplaced, arriving, dirs_exist_ok=True)
+    staged = ours.with_suffix(".arriving")  # the folders may be on different disks
+    shutil.copytree(misplaced, staged, dirs_exist_ok=True)
     os.sync()
-    arriving.rename(ours)
+    staged.rename(ours)
     shutil.rmtree(misplaced)
 
 
-def _wait_until_idle(presence: socket.socket, layout: Layout, greeting: str) -> None:
+def _wait_until_idle(keep_alive: socket.socket, layout: Layout, greeting: str) -> None:
     selector = selectors.DefaultSelector()
-    selector.register(presence, selectors.EVENT_READ)
+    selector.register(keep_alive, selectors.EVENT_READ)
     # Holding the file open keeps its inode from being used again.
     with layout.access_file.open("rb") as ours:
-        # The command that started us needs a moment to join, however short the idle time is.
+        # The command that started us needs a moment to connect, however short the idle time is.
         stop_at = time.monotonic() + max(IDLE_SECONDS, 5)
         while len(selector.get_map()) > 1 or time.monotonic() < stop_at:
             for key, _ in selector.select(0.1):
-                if key.fileobj is presence:
-                    user, _ = presence.accept()
+                if key.fileobj is keep_alive:
+                    user, _ = keep_alive.accept()
                     selector.register(user, selectors.EVENT_READ, user)
                     with suppress(ConnectionError):
                         user.sendall(greeting.encode())
@@ -159,7 +159,7 @@ def _still_there(path: Path, descriptor: int) -> bool:
 
 def main(folder: str) -> None:
     layout = Layout(Path(folder))
-    classes = ClassCache(Path(get_jar_path()), HEAP, _WITHIN.runtime / "classes.txt")
+    classes = ClassCache(Path(get_jar_path()), HEAP, _RELATIVE.runtime / "classes.txt")
     try:
         with FileLock(layout.lock("engine"), timeout=0.5):
             serve(layout, classes)

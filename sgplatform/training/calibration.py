@@ -1,4 +1,4 @@
-"""The trainer that makes a relation model's stored scores mean what they say on a detector's boxes."""
+"""Fit a logistic calibration of a relation model's scores on a detector's boxes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +12,11 @@ from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.loading import network_of
 from sgplatform.models.relations.selection import (
     Selection,
-    accepted,
     calibrated,
-    evidence,
+    calibration_features,
     relate,
-    uncluttered,
+    suppress_redundant,
+    with_rescaled_scores,
 )
 from sgplatform.modelzoo.folder import Seen, Trained
 from sgplatform.modelzoo.settings import settings_from
@@ -27,7 +27,7 @@ from sgplatform.scene.layers import human_layer, model_output
 from sgplatform.scene.pin_matching import SAME_THING_IOU
 from sgplatform.training.job import Job
 
-LEAST_OF_EACH_OUTCOME = 20
+MIN_PER_CLASS = 20
 BINS = 10
 
 
@@ -53,7 +53,7 @@ def run(job: Job) -> Trained:
     training, validation = detected(job.training), detected(job.validation)
     if not training:
         raise InputError("calibration needs annotated scenes that have image files or predicted boxes")
-    model.card = replace(card, calibration=_fitted(model, training))
+    model.card = replace(card, calibration=_fit_calibration(model, training))
     metrics = (
         {"calibration error": round(calibration_error(*outcomes(model, validation)), 3)} if validation else {}
     )
@@ -85,25 +85,27 @@ def with_detections(
             yield truth, detector.detections(truth, min_score)
 
 
-def _fitted(model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]]) -> list[float]:
-    """Logistic regression on the relations that selection would let through at any threshold."""
+def _fit_calibration(model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]]) -> list[float]:
+    """Logistic regression on the relations that selection keeps with a score threshold of 0."""
     logs, right = [np.empty((0, 5))], [np.empty(0, bool)]
     for truth, detections in scenes:
-        found = accepted(detections)
-        (answer,) = model.score([found])
-        if len(answer.pairs):
-            named = answer.probabilities.argmax(axis=1)
-            each = evidence(found, answer, named)
-            rows = uncluttered(
-                found.objects, answer.pairs, named, calibrated(each, ()), Selection(min_score=0)
+        found = with_rescaled_scores(detections)
+        (output,) = model.score([found])
+        if len(output.pairs):
+            top_predicates = output.probabilities.argmax(axis=1)
+            each = calibration_features(found, output, top_predicates)
+            rows = suppress_redundant(
+                found.objects, output.pairs, top_predicates, calibrated(each, ()), Selection(min_score=0)
             )
-            relations = Relations(answer.pairs[rows], [model.predicates[column] for column in named[rows]])
+            relations = Relations(
+                output.pairs[rows], [model.predicates[column] for column in top_predicates[rows]]
+            )
             logs.append(each[rows])
             right.append(annotated(truth, replace(found, relations=relations)))
     signs = 2.0 * np.concatenate(right) - 1
-    if min((signs > 0).sum(), (signs < 0).sum()) < LEAST_OF_EACH_OUTCOME:
+    if min((signs > 0).sum(), (signs < 0).sum()) < MIN_PER_CLASS:
         raise InputError(
-            f"calibration needs {LEAST_OF_EACH_OUTCOME} right and as many wrong relations; "
+            f"calibration needs {MIN_PER_CLASS} right and as many wrong relations; "
             f"these scenes give {(signs > 0).sum()} and {(signs < 0).sum()}"
         )
     inputs = np.concatenate(logs) * signs[:, None]
@@ -113,7 +115,7 @@ def _fitted(model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]
         margins, drift = inputs @ weights, weights - neutral
         return drift @ drift / 2 - log_expit(margins).sum(), drift - expit(-margins) @ inputs
 
-    # A steeper weight on box scores would suit this detector alone, and silence a more modest one.
+    # A larger weight on box scores would overfit this detector, and suppress one with lower scores.
     bounds = [(0, None), (0, None), (0, 2), (None, None), (None, None)]
     return minimize(loss, neutral, jac=True, bounds=bounds).x.round(4).tolist()
 
@@ -124,9 +126,9 @@ def annotated(truth: SceneGraph, predicted: SceneGraph) -> Mask:
     Labels are not compared: a detector's `bicycle` is the annotator's `bike`.
     """
     same = geometry.iou(predicted.objects.boxes[:, None], truth.objects.boxes[None]) >= SAME_THING_IOU
-    mine, theirs = predicted.relations, truth.relations
-    ends = same[mine.subjects][:, theirs.subjects] & same[mine.objects][:, theirs.objects]
-    return (ends & (np.array(mine.predicates, str)[:, None] == np.array(theirs.predicates, str))).any(axis=1)
+    ours, theirs = predicted.relations, truth.relations
+    ends = same[ours.subjects][:, theirs.subjects] & same[ours.objects][:, theirs.objects]
+    return (ends & (np.array(ours.predicates, str)[:, None] == np.array(theirs.predicates, str))).any(axis=1)
 
 
 def outcomes(model: RelationModel, scenes: Sequence[tuple[SceneGraph, SceneGraph]]) -> tuple[Floats, Mask]:

@@ -1,4 +1,4 @@
-"""What a trainer is given. Knows no store."""
+"""The inputs of a trainer. Independent of the store."""
 
 import hashlib
 import importlib
@@ -23,7 +23,7 @@ from sgplatform.scene.layers import human_layer
 from sgplatform.training.loop import Curves, fit, seeded
 from sgplatform.training.recipes import Recipe
 
-LEAST_SCENES_TO_SPLIT = 10
+MIN_SCENES_TO_SPLIT = 10
 
 
 @dataclass(frozen=True)
@@ -97,12 +97,12 @@ def hold_out(scenes: Sequence[SceneGraph], share: float) -> tuple[list[SceneGrap
 
 
 def rows_held_out(scenes: Iterable[SceneGraph], share: float) -> tuple[Ints, Ints]:
-    """Rows to train and to validate on, chosen and ordered by name alone: every seed gets the same ones."""
+    """Training and validation indices. They depend on image names alone, so not on the seed."""
     keys = (hashlib.sha256(scene.image.name.encode()).digest() + scene.id.encode() for scene in scenes)
     shuffled, held = np.fromiter(keys, "S64").argsort(kind="stable"), 0
-    if share and (count := len(shuffled)) >= LEAST_SCENES_TO_SPLIT:
+    if share and (count := len(shuffled)) >= MIN_SCENES_TO_SPLIT:
         # A small share of a small set would be too noisy to stop on.
-        held = min(max(round(share * count), min(LEAST_SCENES_TO_SPLIT, count // 6)), count - 1)
+        held = min(max(round(share * count), min(MIN_SCENES_TO_SPLIT, count // 6)), count - 1)
     return shuffled[held:], shuffled[:held]
 
 

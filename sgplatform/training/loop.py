@@ -21,10 +21,10 @@ from sgplatform.progress import progress_bar
 
 Example = TypeVar("Example")
 Curves = list[dict[str, float]]
-LEAST_STEPS_AN_EPOCH = 12
-"""Batches shrink to give this many, or a few dozen scenes would be over before anything is learned."""
-WARM_UP_SHARE = 0.05
-PRETRAINED_PACE = 0.03
+MIN_STEPS_PER_EPOCH = 12
+"""The batch size shrinks to give this many steps, so that small datasets get enough updates."""
+WARM_UP_FRACTION = 0.05
+PRETRAINED_LR_SCALE = 0.03
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def fit(
     """Leave `module` in eval mode with the weights of its best epoch, or of its last without validation.
 
     A run that finds its `checkpoint` file goes on from there, to the weights of an uninterrupted run.
-    `pretrained` parameters learn at a small share of the rate.
+    `pretrained` parameters get a lower learning rate.
     """
     run = _Run(module, loss, training, schedule, set(pretrained))
     if checkpoint and checkpoint.exists():
@@ -111,10 +111,13 @@ class _Run:
         self.module, self.loss, self.examples, self.schedule = module, loss, examples, schedule
         self.parameters = [each for each in module.parameters() if each.requires_grad]
         self.device = self.parameters[0].device
-        self.steps = min(len(examples), max(math.ceil(len(examples) / schedule.batch), LEAST_STEPS_AN_EPOCH))
+        self.steps = min(len(examples), max(math.ceil(len(examples) / schedule.batch), MIN_STEPS_PER_EPOCH))
         groups = [
-            {"params": [each for each in self.parameters if (each in pretrained) == slow], "pace": pace}
-            for slow, pace in ((False, 1), (True, PRETRAINED_PACE))
+            {
+                "params": [each for each in self.parameters if (each in pretrained) == is_pretrained],
+                "lr_scale": lr_scale,
+            }
+            for is_pretrained, lr_scale in ((False, 1), (True, PRETRAINED_LR_SCALE))
         ]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
         self.dtype = training_dtype(self.device) if self.device.type == "cuda" else torch.float32
@@ -136,18 +139,18 @@ class _Run:
         with seeded(int(random.integers(2**62)), self.device):
             for step, rows in enumerate(batches, start=epoch * self.steps + 1):
                 done = step / (self.steps * schedule.epochs + 1)
-                pace = min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
+                lr_scale = min(done / WARM_UP_FRACTION, (1 + math.cos(math.pi * done)) / 2)
                 for group in self.optimiser.param_groups:
-                    group["lr"] = schedule.learning_rate * pace * group["pace"]
+                    group["lr"] = schedule.learning_rate * lr_scale * group["lr_scale"]
                 with mixed(self.device, self.dtype):
                     loss = self.loss([self.examples[row] for row in rows])
                 self.optimiser.zero_grad()
                 loss.backward()
                 nn.utils.clip_grad_norm_(self.parameters, 5.0, foreach=True)
                 self.optimiser.step()
-                memory = max(1.0, min(schedule.average * self.steps, step / 4))
+                ema_steps = max(1.0, min(schedule.average * self.steps, step / 4))
                 with torch.no_grad():
-                    torch._foreach_lerp_(self.averaged, list(self.parameters), 1 / memory)
+                    torch._foreach_lerp_(self.averaged, list(self.parameters), 1 / ema_steps)
                 total += loss.detach()
                 advance(1)
         if not total.isfinite():

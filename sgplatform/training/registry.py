@@ -52,7 +52,7 @@ def _data_of(card: ModelCard) -> str:
 
 
 def _last_schedule(card: ModelCard) -> dict[str, Any]:
-    """Of the run that made the weights, which a calibration leaves as they are."""
+    """The schedule of the last run that changed the weights, which calibration does not."""
     recipes = [*(run["recipe"] for run in card.earlier), card.recipe]
     schedules = [each.get("schedule", {}) for each in recipes if each.get("trainer") != "calibration"]
     return schedules[-1] if schedules else {}

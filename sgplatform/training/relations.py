@@ -21,7 +21,7 @@ from sgplatform.progress import progress_bar
 from sgplatform.scene import SceneGraph
 from sgplatform.scene.layers import human_layer
 from sgplatform.spool import Spool
-from sgplatform.training.corrected import Lesson, Tutor, only_corrected
+from sgplatform.training.corrections import CorrectionExample, CorrectionObjective, only_corrected
 from sgplatform.training.job import Job
 
 
@@ -35,7 +35,7 @@ def run(job: Job) -> Trained:
         raise InputError("corrections alone cannot teach a model from nothing; name one with --from")
     parent = network_of(job.parent, job.parent.card.name).to(job.device) if job.parent else None
     network = _new_network(job, training or Spool(map(human_layer, corrected)), parent)
-    tutor, taught = Tutor(network, parent), network.LEARNS_FROM_VERDICTS
+    objective, distils = CorrectionObjective(network, parent), network.LEARNS_FROM_VERDICTS
     total = len(training) + len(validation) + len(corrected)
     with progress_bar("Preparing", total, "scenes", show=job.progress) as advance:
 
@@ -45,17 +45,19 @@ def run(job: Job) -> Trained:
                 if (example := make(scene)) is not None:
                     yield example
 
-        annotated = (scene for scene in training if not (taught and only_corrected(scene)))
-        lessons = Spool(made(tutor.lesson, corrected if taught else ()))
-        training_examples = Spool(chain(made(network.example, annotated), lessons))
-        sayable = _with_relations(_sayable(scene, network) for scene in validation)
-        validation_examples = Spool(made(network.example, sayable))
+        annotated = (scene for scene in training if not (distils and only_corrected(scene)))
+        correction_examples = Spool(made(objective.example, corrected if distils else ()))
+        training_examples = Spool(chain(made(network.example, annotated), correction_examples))
+        in_vocabulary = _with_relations(_in_vocabulary(scene, network) for scene in validation)
+        validation_examples = Spool(made(network.example, in_vocabulary))
     if not training_examples:
         raise InputError(f"{job.recipe.name} can use none of the chosen scenes; does it need their pixels?")
 
     def loss(examples: Sequence[Any]) -> Tensor:
-        parts = [[one for one in examples if isinstance(one, Lesson) == kind] for kind in (False, True)]
-        losses = zip((network.loss, tutor.loss), parts, strict=True)
+        parts = [
+            [one for one in examples if isinstance(one, CorrectionExample) == kind] for kind in (False, True)
+        ]
+        losses = zip((network.loss, objective.loss), parts, strict=True)
         return torch.stack([of(part) * (len(part) / len(examples)) for of, part in losses if part]).sum()
 
     curves = job.fit(network, loss, training_examples, validation_examples)
@@ -64,7 +66,9 @@ def run(job: Job) -> Trained:
     network.load_state_dict(weights)  # the metrics are those of the saved precision
     learned_from = network.learned_from(Spool(chain(training, validation, corrected)))
     # Where the parent sets most targets, the scores stay on its scale.
-    calibration = parent.card.calibration if parent and 2 * len(lessons) > len(training_examples) else []
+    calibration = (
+        parent.card.calibration if parent and 2 * len(correction_examples) > len(training_examples) else []
+    )
     for component, seen in parent.card.learned_from.items() if parent else ():
         if component != "calibration" or calibration:
             learned_from[component] = learned_from.get(component, Seen()) | seen
@@ -84,7 +88,7 @@ def _with_relations(scenes: Iterable[SceneGraph]) -> Spool[SceneGraph]:
     return Spool(scene for scene in map(human_layer, scenes) if len(scene.relations))
 
 
-def _sayable(scene: SceneGraph, network: RelationNetwork) -> SceneGraph:
+def _in_vocabulary(scene: SceneGraph, network: RelationNetwork) -> SceneGraph:
     """Without the relations whose predicate training never shows."""
     rows = [row for row, name in enumerate(scene.relations.predicates) if name in network.predicates]
     return replace(scene, relations=scene.relations[rows])

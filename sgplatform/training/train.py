@@ -20,11 +20,11 @@ from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import SceneGraph
 from sgplatform.store import Store
 from sgplatform.training import registry
-from sgplatform.training.choosing import choose_scenes
-from sgplatform.training.corrected import only_corrected
+from sgplatform.training.corrections import only_corrected
 from sgplatform.training.curves import plot_curves
 from sgplatform.training.job import Job, fingerprint, trainer_named
 from sgplatform.training.recipes import Recipe, read_recipe
+from sgplatform.training.scene_selection import choose_scenes
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def train(
     device: str | None = None,
     progress: bool = False,
 ) -> TrainingResult:
-    """Train a recipe on a dataset's human labels outside `val` and `test`, and register the model.
+    """Train a recipe on a dataset's human labels outside its held-out splits, and register the model.
 
     `where` is a Cypher condition on the image `i`, or a query that returns images. `source` names
     predictions to learn from as well. `settings` has keys such as `schedule.seed`. With `out`, the model
@@ -130,7 +130,7 @@ def _corrected_model(store: Store, scenes: Sequence[SceneGraph]) -> FoundModel |
 
 @contextmanager
 def _checkpoint(store: Store, identity: object) -> Iterator[Path]:
-    """The file that belongs to exactly this recipe and data. It goes once the run has succeeded."""
+    """The checkpoint file for exactly this recipe and data. It is deleted when the run succeeds."""
     path = (
         store.folder
         / "checkpoints"

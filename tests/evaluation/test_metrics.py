@@ -6,8 +6,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from sgplatform.errors import InputError
-from sgplatform.evaluation.listed import score_predictions
-from sgplatform.evaluation.metrics import Protocol, Tally
+from sgplatform.evaluation.metrics import Protocol, RecallAccumulator
+from sgplatform.evaluation.precomputed import score_predictions
 from sgplatform.evaluation.ranking import ScoredPairs, ScoredTriples
 from sgplatform.evaluation.scoring import given_pairs, score_model, score_pairs
 from sgplatform.models.relations.base import PairScores, RelationModel
@@ -48,7 +48,7 @@ def test_figures_equal_the_reference(task, k, as_file, truths, training, seed):
     assume(len(training.relations) and any(len(truth.relations) for truth in truths))
     random = np.random.default_rng(seed)
     answers = [near_misses(truth, random) for truth in truths]
-    tally = Tally(Protocol(task, (3, 20, 500), k), statistics_of([training]))
+    accumulator = RecallAccumulator(Protocol(task, (3, 20, 500), k), statistics_of([training]))
     for start in (0, 2):
         batch = answers[start : start + 2]
         if as_file:
@@ -58,7 +58,7 @@ def test_figures_equal_the_reference(task, k, as_file, truths, training, seed):
                 )
                 for a in batch
             ]
-        tally.add(truths[start : start + 2], batch)
+        accumulator.add(truths[start : start + 2], batch)
 
     expected, seen = {}, set(training.triples())
     vocabulary = {name for each in (training, *truths) for name in each.relations.predicates}
@@ -80,7 +80,7 @@ def test_figures_equal_the_reference(task, k, as_file, truths, training, seed):
             expected[f"{prefix}R@{limit}"] = reference.recall(task, images)
             expected[f"{prefix}mR@{limit}"] = mean(each)
             expected[f"{prefix}zR@{limit}"] = reference.recall(task, images, lambda names: names not in seen)
-    assert tally.result().figures == pytest.approx({n: v for n, v in expected.items() if v is not None})
+    assert accumulator.result().figures == pytest.approx({n: v for n, v in expected.items() if v is not None})
 
 
 def test_an_overlap_of_exactly_a_half_is_a_hit():

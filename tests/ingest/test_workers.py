@@ -15,7 +15,7 @@ from PIL import Image
 
 from sgplatform.errors import InputError, ModelError
 from sgplatform.ingest import Pipeline, Profile
-from sgplatform.ingest.workers import can_copy, spread
+from sgplatform.ingest.workers import can_copy, in_processes
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.detectors.base import Detector, without_features
 from sgplatform.scene import Objects
@@ -61,7 +61,7 @@ def workers_of(process):
 
 def test_an_endless_stream_is_read_as_needed_and_its_workers_end_with_it():
     numbers = count()
-    results = spread(lambda items: (2 * item for item in items), numbers, 3, 1)
+    results = in_processes(lambda items: (2 * item for item in items), numbers, 3, 1)
     assert len({each for each in islice(results, 50) if each % 2 == 0}) == 50
     assert len(workers_of(psutil.Process())) == 3 and next(numbers) < 70
     results.close()
@@ -73,14 +73,19 @@ def test_a_worker_that_dies_or_fails_stops_the_run():
         raise InputError("a clear cause")
 
     with pytest.raises(ModelError, match="died with status -9"):
-        list(spread(lambda items: (item != 7 or os.kill(os.getpid(), 9) for item in items), count(), 2, 1))
+        list(
+            in_processes(
+                lambda items: (item != 7 or os.kill(os.getpid(), 9) for item in items), count(), 2, 1
+            )
+        )
     with pytest.raises(InputError, match="a clear cause"):
-        list(spread(failing, count(), 2, 1))
+        list(in_processes(failing, count(), 2, 1))
     assert not workers_of(psutil.Process())
 
 
 def test_workers_do_not_outlive_a_killed_parent():
-    code = "import sgplatform.ingest.workers as w\nfor _ in w.spread(iter, range(99), 2, 1): input('go\\n')"
+    code = "import sgplatform.ingest.workers as w\n"
+    code += "for _ in w.in_processes(iter, range(99), 2, 1): input('go\\n')"
     with psutil.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
         workers = parent.children()
@@ -96,7 +101,7 @@ def test_what_cannot_be_copied_is_named():
     lock = threading.Lock()
     assert not can_copy(lock)
     with pytest.raises(ModelError, match="use 1 worker"):
-        list(spread(lambda items: [lock], [1], 2, 1))
+        list(in_processes(lambda items: [lock], [1], 2, 1))
 
 
 class Hungry(Detector):

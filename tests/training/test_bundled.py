@@ -35,7 +35,7 @@ def test_the_photo_model_beats_avr_without_having_seen_a_test_image(photo, vrd_t
     assert figures["R@50"] > 58
     assert figures["zR@50"] > 28
     parts = json.loads((data_dir / "vrd" / "pixel_split.json").read_text())
-    (core,) = photo.seen_by_score().values()
+    (core,) = photo.training_images_for().values()
     assert not {*core.labels.values(), *core.pixels.values()} & {*parts["fit"], *parts["score"]}
     assert set(photo.card.learned_from["calibration"].pixels.values()) <= set(parts["fit"])
 
@@ -46,7 +46,9 @@ def test_the_aerial_model_on_aug(data_dir):
     ]
     model = load_model(None, "aerial", device="cpu")
     assert score_model(model, scenes, Protocol("predcls", at=(50,))).figures["R@50"] > 39.5
-    assert not set(model.seen_by_score()["core"].labels.values()) & {scene.image.name for scene in scenes}
+    assert not set(model.training_images_for()["core"].labels.values()) & {
+        scene.image.name for scene in scenes
+    }
 
 
 @pytest.mark.parametrize("name", ["photo", "aerial"])
@@ -126,7 +128,7 @@ def test_a_pixel_branch_learns_from_images_and_leaves_the_core_alone(photo, data
     trained = job(scenes, recipe="photo-pixels", parent=parent).run()
     model, (first, *_) = network_of(trained, "pixels"), scenes
     assert all(trained.weights[name].equal(parent.weights[name]) for name in parent.weights)
-    assert set(model.seen_by_score()["pixels"].pixels) == {scene.id for scene in scenes}
+    assert set(model.training_images_for()["pixels"].pixels) == {scene.id for scene in scenes}
 
     def chance(model, scene):
         (answer,) = model.score([scene], [scene.relations.pairs])

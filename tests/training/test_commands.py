@@ -10,8 +10,8 @@ from sgplatform.modelzoo.lookup import find_model
 from sgplatform.priors.statistics import statistics_of
 from sgplatform.scene import Objects, Relations
 from sgplatform.training import loop
-from sgplatform.training.choosing import choose_scenes
 from sgplatform.training.recipes import bundled_recipes, read_recipe
+from sgplatform.training.scene_selection import choose_scenes
 from sgplatform.training.train import train
 from tests.conftest import run_sgp
 from tests.training.worlds import SMALL, same_weights, world

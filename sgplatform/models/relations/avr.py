@@ -35,7 +35,7 @@ from sgplatform.scene.geometry import Floats, Ints
 from sgplatform.text.embeddings import DEFAULT_ENCODER
 from sgplatform.text.label_vectors import label_vectors
 
-PAIRS_A_PASS = 256
+PAIRS_PER_BATCH = 256
 SPATIAL_GAIN = 8
 """F_b has one linear layer and small entries. Scaled, it learns as fast as the other branches."""
 
@@ -102,7 +102,7 @@ class Network(RelationNetwork):
             {name: nn.Linear(size, len(self.predicates)) for name, size in sizes.items()}
         )
         for parameter in self.fusion.parameters():
-            nn.init.zeros_(parameter)  # no branch starts with an opinion that the others must undo
+            nn.init.zeros_(parameter)  # so that no branch biases the initial logits
         if settings.attention:
             self.attention = layers.Attention(sizes, map_channels, width)
 
@@ -118,7 +118,7 @@ class Network(RelationNetwork):
         return {"core": Seen.of(scenes) | Seen.of(filter(self._has_pixels, scenes), pixels=True)}
 
     def example(self, scene: SceneGraph) -> SceneGraph | None:
-        """Feature maps wait in the cache: a large dataset's would not fit in memory."""
+        """Feature maps are cached on disk: a large dataset's would not fit in memory."""
         if self._feature_map(scene, keep=True) is None and not (
             self.settings.spatial or self.settings.semantic
         ):
@@ -160,8 +160,8 @@ class Network(RelationNetwork):
         if not len(pairs):
             return PairScores(pairs, probabilities, attention)
         feature_map = self._feature_map(scene)
-        for start in range(0, len(pairs), PAIRS_A_PASS):
-            part = slice(start, start + PAIRS_A_PASS)
+        for start in range(0, len(pairs), PAIRS_PER_BATCH):
+            part = slice(start, start + PAIRS_PER_BATCH)
             logits, scores = self._outputs([_View(scene, pairs[part], feature_map)])
             probabilities[part], attention[part] = softmax(logits.cpu().numpy(), axis=1), scores.cpu().numpy()
         if self.settings.prior:

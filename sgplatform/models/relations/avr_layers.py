@@ -19,7 +19,7 @@ def unit_boxes(scene: SceneGraph) -> Floats:
 
 
 def spatial_features(scene: SceneGraph, pairs: Ints) -> Tensor:
-    """F_b, (P, 14): each box's corners and area as shares of the image, and their relative position."""
+    """F_b, (P, 14): each box's corners and area as fractions of the image, and their relative position."""
     subjects, objects = unit_boxes(scene)[pairs.T]
     parts = [
         *(np.column_stack([side, geometry.area(side)]) for side in (subjects, objects)),

@@ -1,4 +1,4 @@
-"""What ingest and evaluation ask of a relation model."""
+"""The relation model interface that ingest and evaluation use."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -15,7 +15,7 @@ from sgplatform.scene import SceneGraph
 from sgplatform.scene.geometry import Floats, Ints
 
 BoxFeatures = NDArray[np.float32]
-"""(N, D): what a detector pooled under each box of a scene."""
+"""(N, D): pooled visual features of each box of a scene."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class RelationModel(ABC):
     """Of the scenes that it was trained on."""
 
     @cached_property
-    def shares(self) -> Floats:
-        """How common each predicate is in those scenes."""
+    def frequencies(self) -> Floats:
+        """The relative frequency of each predicate in those scenes."""
         counts = Counter(self.predicates)
         for pair in self.statistics.values():
             counts.update(pair.predicates)
@@ -61,7 +61,7 @@ class RelationModel(ABC):
     def is_calibrated_for(self, sources: Iterable[str]) -> bool:
         return set(sources) == {self.card.data.get("detector")}
 
-    def seen_by_score(self, sources: Iterable[str] = ()) -> dict[str, Seen]:
-        """The components that a ranking of boxes from these sources depends on."""
+    def training_images_for(self, sources: Iterable[str] = ()) -> dict[str, Seen]:
+        """The training images of the components that affect scores on boxes from these sources."""
         unused = "" if self.is_calibrated_for(sources) else "calibration"
         return {name: seen for name, seen in self.card.learned_from.items() if name != unused}

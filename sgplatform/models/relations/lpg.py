@@ -35,8 +35,8 @@ CHOICES = {
     "pruner": ("abs", "iou"),
     "ranking": ("iou", "learned"),
 }
-PAIRS_A_PASS = 8192
-_LEAST_SALIENCE = 1e-6
+PAIRS_PER_BATCH = 8192
+_MIN_SALIENCE = 1e-6
 """Disjoint pairs come last, and are still ranked."""
 
 
@@ -160,13 +160,13 @@ class Network(RelationNetwork):
     def _score(self, scene: SceneGraph, pairs: Ints | None) -> PairScores:
         graph = self._graph(scene)
         chosen = graph.edge_index.T.numpy() if pairs is None else pairs
-        nodes, parts = self._nodes(graph), torch.tensor(chosen, device=self.device).split(PAIRS_A_PASS)
+        nodes, parts = self._nodes(graph), torch.tensor(chosen, device=self.device).split(PAIRS_PER_BATCH)
         logits = torch.cat([self.classifier(nodes[part].flatten(1)) for part in parts]).double().cpu()
         if self.settings.ranking == "learned":
             return PairScores(
                 chosen, logits[:, 1:].softmax(dim=1).numpy(), 1 - logits.softmax(dim=1)[:, 0].numpy()
             )
-        overlap = geometry.iou(*scene.objects.boxes[chosen.T]).clip(min=_LEAST_SALIENCE)
+        overlap = geometry.iou(*scene.objects.boxes[chosen.T]).clip(min=_MIN_SALIENCE)
         return PairScores(chosen, (logits - logits.amax(dim=1, keepdim=True)).exp().numpy(), overlap)
 
     def _nodes(self, graph: Data) -> Tensor:

@@ -1,4 +1,4 @@
-"""What the shared training loop asks of a relation architecture."""
+"""The interface between a relation architecture and the shared training loop."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -50,22 +50,22 @@ class RelationNetwork(nn.Module, RelationModel):
 
     @abstractmethod
     def example(self, scene: SceneGraph) -> Any:
-        """All that `loss` needs of a scene with at least one relation, made once. None leaves it out."""
+        """Preprocess a scene with at least one relation for `loss`, once. None skips the scene."""
 
     @abstractmethod
     def loss(self, examples: Sequence[Any]) -> Tensor:
         """The mean loss of a batch. In eval mode it is the validation loss, which stops training early."""
 
     def logits(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints]) -> tuple[Tensor, Tensor]:
-        """(P, K) for the predicates and (P,) for salience, with gradients. Corrections teach through it."""
+        """Predicate logits (P, K) and salience logits (P,), with gradients. For training on corrections."""
         raise InputError("this architecture cannot learn from corrected scenes")
 
     def learned_from(self, scenes: Sequence[SceneGraph]) -> dict[str, Seen]:
-        """By component, what training on these scenes lets it see."""
+        """The images that each component is trained on, given these scenes."""
         return {"core": Seen.of(scenes)}
 
     def inherit(self, parent: "RelationNetwork") -> None:
-        """Start from a model whose vocabularies are the first entries of ours. Called after `prepare`."""
+        """Copy the weights of a model whose vocabularies are prefixes of ours. Called after `prepare`."""
         inherited = parent.state_dict()
         for name, mine in self.state_dict().items():
             if name in inherited:

@@ -1,4 +1,4 @@
-"""The prior alone as a relation model: what the two labels say, whatever the boxes."""
+"""The frequency baseline: a relation model that uses the two labels and ignores the boxes."""
 
 from collections.abc import Sequence
 

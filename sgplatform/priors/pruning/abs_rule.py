@@ -15,9 +15,9 @@ from sgplatform.scene.geometry import Ints
 
 
 class AbsPruner(PairTablePruner):
-    """Keeps a pair if its categories were seen related in a like arrangement. The highest IoU comes first.
+    """Keep a pair if its categories were related in a similar arrangement in training. Sorted by IoU.
 
-    The limits are the times containing, the times inside, the least zoom-out and the greatest zoom-in.
+    `limits` holds the contains and inside counts, the minimum zoom-out and the maximum zoom-in factor.
     """
 
     name = "abs"

@@ -1,4 +1,4 @@
-"""The pruner interface, and the pruners that learn nothing."""
+"""The pruner interface, and the pruners without parameters."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from sgplatform.scene import Objects, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints
 
 MISS_MARGIN = 0.4
-"""Pruners plan to miss this part of what the recall target allows, since new scenes differ from old ones."""
+"""Pruners aim at this fraction of the misses that the recall target allows, in case of dataset shift."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Pruner(ABC):
         """(P, 2): rows of subject and object, each ordered pair once and no object with itself."""
 
     def to_arrays(self) -> Arrays:
-        """What `pruner_from_arrays` needs, fit for safetensors."""
+        """Serialise for `pruner_from_arrays`. The result can be saved with safetensors."""
         return {"name": pack(self.name), **vars(self)}
 
 
@@ -63,7 +63,7 @@ class PairTablePruner(Pruner):
     limits: Floats
 
     def _table_for(self, objects: Objects, unseen: float) -> tuple[Ints, Ints, Floats]:
-        """The scene's C categories (-1 for new labels), each object's place among them, and (C, C) limits."""
+        """The scene's C categories (-1 for new labels), each object's index in them, and (C, C) limits."""
         present, classes = np.unique(rows_of(objects.labels, unpack(self.categories)), return_inverse=True)
         seen = np.isin(self.category_pairs, present).all(axis=1)
         table = np.full((len(present), len(present), *self.limits.shape[1:]), unseen, np.float64)

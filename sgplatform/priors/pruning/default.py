@@ -1,4 +1,4 @@
-"""The default pruner: a logistic regression on nearby pairs, cut where held-out scenes meet the target."""
+"""The default pruner: logistic regression on nearby pairs, with a cross-validated threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ from sgplatform.scene.geometry import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class DefaultPruner(Pruner):
-    """Scores the pairs within `reach` by their boxes, their ranks as neighbours, and their labels.
+    """Score the pairs within `reach` from box geometry, neighbour ranks and labels.
 
-    A label pair has a weight on top of those of its two labels, and all are shrunk to 0. So a rare pair
-    behaves as its labels do. Labellers differ in what they relate, so the odds of a second regression
-    without labels are added. That one alone judges a pair with a new label, against its own threshold.
+    Each label and each label pair has an L2-regularised weight, so a rare pair backs off to its labels.
+    Annotators differ in what they relate, so the odds of a second, geometry-only regression are added.
+    A pair with an unknown label uses only that second regression, with its own threshold.
     """
 
     name = "default"
@@ -36,7 +36,7 @@ class DefaultPruner(Pruner):
 
     @classmethod
     def fit(cls, statistics: Statistics, scenes: Sequence[SceneGraph], recall: float) -> Pruner:
-        """With too few scenes to check the target on, the `reach` pruner stands in."""
+        """Fall back to the `reach` pruner if there are too few scenes to validate the recall target."""
         from sgplatform.priors.pruning.learning import learn  # scipy.optimize is slow to import
 
         if (learned := learn(scenes, recall)) is None:
@@ -60,7 +60,7 @@ class DefaultPruner(Pruner):
         return pairs[np.where(known, by_both >= self.thresholds[0], by_boxes >= self.thresholds[1])]
 
     def _label_scores(self, subjects: Ints, targets: Ints, arrangement: Ints, categories: int) -> Floats:
-        """Looks each distinct combination up once. The score of a new label, -1, means nothing."""
+        """Look up each distinct combination once. The score of an unknown label (-1) is meaningless."""
         shape = (categories, categories, DISJOINT + 1)
         combinations = np.ravel_multi_index((subjects, targets, arrangement), shape, mode="clip")
         distinct, combination = np.unique(combinations, return_inverse=True)

@@ -1,4 +1,4 @@
-"""What the default pruner sees of a pair. Nothing here depends on the picture's size or resolution."""
+"""Pair features of the default pruner. All are invariant to image size and resolution."""
 
 from collections.abc import Iterator
 
@@ -9,28 +9,28 @@ from sgplatform.scene import geometry
 from sgplatform.scene.geometry import Floats, Ints
 
 CONTAINS, INSIDE, OVERLAPS, DISJOINT = range(4)
-_NEARLY_ALL = 0.9
+_CONTAINMENT_RATIO = 0.9
 
 
 def candidates(boxes: Floats, reach: Floats) -> Ints:
-    """The pairs to score: boxes that meet once each has grown `reach[0]` times, by `reach[1]` at most.
+    """Candidate pairs: boxes that intersect when scaled by `reach[0]`, with a margin of at most `reach[1]`.
 
-    The second limit, in typical sizes, keeps a lawn or a road from reaching across a whole survey.
+    The margin is in median box sizes. It stops a large box, such as a road, from pairing with everything.
     """
-    margins = np.minimum((reach[0] - 1) * geometry.sizes(boxes) / 2, reach[1] * _typical_size(boxes))
+    margins = np.minimum((reach[0] - 1) * geometry.sizes(boxes) / 2, reach[1] * _median_size(boxes))
     return pairs_within(boxes + np.hstack([-margins, margins]), 1 + 1e-9)
 
 
 def reach_needed(boxes: Floats, pairs: Ints) -> Floats:
-    """(P, 2): a reach that makes each pair a candidate."""
+    """(P, 2): a `reach` that is large enough to make each pair a candidate."""
     first, second = boxes[pairs.T]
     gaps = np.maximum(first[:, :2] - second[:, 2:], second[:, :2] - first[:, 2:]).max(axis=1)
-    return np.stack([geometry.zoom_factor(first, second), gaps / _typical_size(boxes)], axis=1)
+    return np.stack([geometry.zoom_factor(first, second), gaps / _median_size(boxes)], axis=1)
 
 
 def arrangements(first: Floats, second: Floats) -> Ints:
-    """AUG's four arrangements of two boxes, with room for boxes that are drawn a little off."""
-    shared = geometry.intersection(first, second) / _NEARLY_ALL
+    """AUG's four arrangements of two boxes, with a tolerance for imprecise annotation."""
+    shared = geometry.intersection(first, second) / _CONTAINMENT_RATIO
     return np.select(
         [shared > geometry.area(second), shared > geometry.area(first), shared > 0],
         [CONTAINS, INSIDE, OVERLAPS],
@@ -68,7 +68,7 @@ def box_features(boxes: Floats, classes: Ints, pairs: Ints, arrangement: Ints) -
 
     for of_object in (
         np.abs(aspects),
-        np.log(areas / _typical_size(boxes) ** 2) / 4,
+        np.log(areas / _median_size(boxes) ** 2) / 4,
         np.log1p(np.bincount(subjects, minlength=len(boxes))),
         np.log1p(np.bincount(subjects, arrangement != DISJOINT, len(boxes))),
         np.bincount(subjects, arrangement == INSIDE, len(boxes)).clip(max=1),
@@ -100,12 +100,12 @@ def label_keys(subjects: Ints, objects: Ints, arrangement: Ints, categories: int
     return np.stack(keys[:-2], axis=1)
 
 
-def _typical_size(boxes: Floats) -> float:
+def _median_size(boxes: Floats) -> float:
     return float(np.sqrt(np.median(geometry.area(boxes)))) if len(boxes) else 1
 
 
 def _log_rank(groups: Ints, distances: Floats) -> Floats:
-    """How many pairs of the same group are closer. Ties share a rank, so the objects' order has no say."""
+    """log(1 + rank by distance within the group). Ties share a rank, so object order does not matter."""
     keys = groups + distances / (2 * distances.max(initial=0) + 1e-300)
     order = np.argsort(keys)
     ordered = keys[order]

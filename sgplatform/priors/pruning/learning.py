@@ -1,4 +1,4 @@
-"""Fits the default pruner, and sets its thresholds on scenes that the weights did not see."""
+"""Fit the default pruner, and set its thresholds by cross-validation."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,13 +22,13 @@ from sgplatform.scene.geometry import Floats, Ints, Mask
 _FOLDS = 5
 _MAX_SCENES = 5000
 _MAX_CANDIDATES = 2_000_000
-_BEYOND_REACH = 1 / 16
-"""The part of the planned misses that is never looked at, which keeps the search near."""
-_LEAST_REACH = 1.5
+_CANDIDATE_MISS_FRACTION = 1 / 16
+"""The fraction of the allowed misses that candidate generation may use, to keep its radius small."""
+_MIN_REACH = 1.5
 _DISJOINT_SAMPLE = 8
-"""One in this many unrelated disjoint pairs is learned from, and counts as many times."""
-_RELATED_WEIGHT = 10
-"""Moves the fit's attention to the unlikely pairs, among which the threshold will lie."""
+"""Disjoint negatives are subsampled by this factor, and weighted up by the same."""
+_POSITIVE_WEIGHT = 10
+"""The weight of positives. It focuses the fit on low-probability pairs, where the threshold lies."""
 _BOX_PENALTY, _LABEL_PENALTY = 10.0, 100.0
 
 
@@ -41,7 +41,7 @@ class _Examples(NamedTuple):
 
 
 def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
-    """The fields of `DefaultPruner`, or None if the scenes hold too few relations to show the target."""
+    """The fields of `DefaultPruner`, or None if there are too few relations to validate the target."""
     random = np.random.default_rng(0)
     scenes = sorted(
         (scene for scene in scenes if len(_related(scene)[0])), key=lambda scene: scene.image.name
@@ -50,8 +50,8 @@ def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
     needed = [_reaches_needed(scenes[row]) for row in chosen]
     if len(chosen) < 2 * _FOLDS or _allowed_misses(sum(map(len, needed)), recall) < 0:
         return None
-    quantile = 1 - (1 - recall) * MISS_MARGIN * _BEYOND_REACH
-    reach = np.quantile(np.concatenate(needed), quantile, axis=0, method="higher").clip(min=_LEAST_REACH)
+    quantile = 1 - (1 - recall) * MISS_MARGIN * _CANDIDATE_MISS_FRACTION
+    reach = np.quantile(np.concatenate(needed), quantile, axis=0, method="higher").clip(min=_MIN_REACH)
 
     categories = sorted({label for row in chosen for label in scenes[row].objects.labels})
     row_of = {label: row for row, label in enumerate(categories)}
@@ -61,7 +61,7 @@ def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
         if pairs < _MAX_CANDIDATES or len(examples) < 2 * _FOLDS:
             examples[row] = _examples(scenes[row], row_of, reach, random)
             pairs += examples[row].weights.sum()
-    # Neighbours by name tend to share a place and a labeller, so whole runs of them are held out together.
+    # Consecutive file names tend to share a place and an annotator, so the folds are contiguous.
     in_order = [examples[row] for row in sorted(examples)]
     folds = np.repeat(
         np.arange(len(in_order)) * _FOLDS // len(in_order), [len(each.keys) for each in in_order]
@@ -79,7 +79,7 @@ def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
 
     def fit(rows: Mask | slice) -> tuple[Floats, Floats]:
         related = relations[rows] > 0
-        targets = related, np.where(related, _RELATED_WEIGHT, weights[rows])
+        targets = related, np.where(related, _POSITIVE_WEIGHT, weights[rows])
         return _regress(features[rows], *targets, penalties), _regress(plain[rows], *targets, _BOX_PENALTY)
 
     held_out = np.empty((2, len(keys)))
@@ -99,13 +99,13 @@ def learn(scenes: Sequence[SceneGraph], recall: float) -> Arrays | None:
 
 
 def _allowed_misses(relations: int, recall: float) -> int:
-    """The planned misses, or fewer if they would leave over a 5% chance that the target is not met."""
+    """The miss budget, reduced if needed so that the recall target holds with 95% confidence."""
     misses = np.arange(int(relations * (1 - recall) * MISS_MARGIN) + 1)
     return int((special.bdtr(misses, relations, 1 - recall) <= 0.05).sum()) - 1
 
 
 def _related(scene: SceneGraph) -> tuple[Ints, Ints]:
-    """Pairs and counts, but for relations from an object to itself, which no pruner keeps."""
+    """Related pairs and their counts, without self-relations, which no pruner keeps."""
     distinct = scene.relations.subjects != scene.relations.objects
     return scene.relations.pairs[distinct], scene.relations.counts[distinct]
 
@@ -137,7 +137,7 @@ def _examples(
 
 
 def _regress(features: sparse.csr_array, related: Mask, weights: Floats, penalties: Floats | float) -> Floats:
-    """Logistic regression with a ridge penalty, in variables scaled to a like curvature."""
+    """L2-regularised logistic regression, with diagonal preconditioning."""
     scale = 1 / np.sqrt(penalties + 0.03 * (weights @ features.power(2)))
 
     def loss(scaled: Floats) -> tuple[float, Floats]:

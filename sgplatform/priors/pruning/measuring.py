@@ -1,4 +1,4 @@
-"""What a pruner costs and what it loses."""
+"""Measure the fraction of pairs and of true relations that a pruner keeps."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,13 +12,13 @@ from sgplatform.scene.layers import human_layer
 
 class Kept(NamedTuple):
     pairs: float
-    """The share of all ordered pairs."""
+    """The fraction of all ordered pairs."""
     relations: float
-    """The share of annotated rows. One from an object to itself is always lost."""
+    """The fraction of annotated relations. Self-relations are always lost."""
 
 
 def measure_pruner(pruner: Pruner, scenes: Iterable[SceneGraph]) -> Kept:
-    """Shares pooled over the human labels of these scenes."""
+    """Fractions pooled over the human labels of these scenes."""
     kept = possible = found = annotated = 0
     for scene in map(human_layer, scenes):
         size, relations, pairs = len(scene.objects), scene.relations, pruner.pairs(scene.objects)

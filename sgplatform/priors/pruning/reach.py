@@ -1,4 +1,4 @@
-"""Pruning from the stored statistics alone, or from nothing: how far apart two categories may lie."""
+"""Pruning by a maximum zoom factor (the reach) for each category pair. It needs no training scenes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.scene.geometry import Floats, Ints
 
-_SHARE_WITHOUT_DATA, _EXCESS_WITHOUT_DATA = 0.2, 0.8
-"""p and m of VRD's train photos. They weigh as much as `_ROWS_WITHOUT_DATA` relations."""
-_ROWS_WITHOUT_DATA = 30
-_BACK_OFF_ROWS = 0.5
+_PRIOR_DISJOINT_FRACTION, _PRIOR_MEAN_EXCESS = 0.2, 0.8
+"""p and m of VRD's train split, used as a prior worth `_PRIOR_COUNT` relations."""
+_PRIOR_COUNT = 30
+_PSEUDO_COUNT = 0.5
 _NEW_LABEL_STRETCH = 2
-"""Nothing shows that a new label keeps as close as the known ones do."""
+"""An unknown label gets a larger reach, since nothing is known of its distances."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +34,15 @@ class ReachPruner(PairTablePruner):
     excess: Floats
     """x, as (1,)."""
     chance: Floats
-    """Two categories' product is the disjoint relations they would have by chance. Last: new labels."""
+    """The product for two categories is their expected count of disjoint relations. Last: new labels."""
 
     @classmethod
     def fit(cls, statistics: Statistics, scenes: Sequence[SceneGraph], recall: float) -> Self:
         arrays = statistics_to_arrays(statistics)
         disjoint, zoom_total = arrays["zoom_in"][:, :2].T
         rows = arrays["containment"].sum(axis=1) + arrays["zoom_out"][:, 0] + disjoint
-        share = _backed_off(disjoint.sum(), rows.sum(), _SHARE_WITHOUT_DATA)
-        mean_excess = _backed_off((zoom_total - disjoint).sum(), disjoint.sum(), _EXCESS_WITHOUT_DATA)
+        share = _smoothed_mean(disjoint.sum(), rows.sum(), _PRIOR_DISJOINT_FRACTION)
+        mean_excess = _smoothed_mean((zoom_total - disjoint).sum(), disjoint.sum(), _PRIOR_MEAN_EXCESS)
         excess = mean_excess * max(np.sqrt(share / ((1 - recall) * MISS_MARGIN)) - 1, 0)
         ends = np.bincount(arrays["pairs"].ravel(), np.repeat(rows, 2))
         chance = np.append(ends / max(ends.sum(), 1) * np.sqrt(disjoint.sum()), 0)
@@ -51,11 +51,11 @@ class ReachPruner(PairTablePruner):
     def pairs(self, objects: Objects) -> Ints:
         present, classes, disjoint = self._table_for(objects, 0)
         by_chance = np.outer(self.chance[present], self.chance[present])
-        stretch = np.sqrt((disjoint + _BACK_OFF_ROWS) / (by_chance + _BACK_OFF_ROWS))
+        stretch = np.sqrt((disjoint + _PSEUDO_COUNT) / (by_chance + _PSEUDO_COUNT))
         if len(self.category_pairs):
             stretch[present < 0] = stretch[:, present < 0] = _NEW_LABEL_STRETCH
         return near_pairs(objects.boxes, classes, 1 + self.excess * stretch)
 
 
-def _backed_off(total: float, rows: float, without_data: float) -> float:
-    return (total + _ROWS_WITHOUT_DATA * without_data) / (rows + _ROWS_WITHOUT_DATA)
+def _smoothed_mean(total: float, rows: float, prior: float) -> float:
+    return (total + _PRIOR_COUNT * prior) / (rows + _PRIOR_COUNT)

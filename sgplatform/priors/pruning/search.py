@@ -8,7 +8,7 @@ import shapely
 from sgplatform.scene import geometry
 from sgplatform.scene.geometry import Floats, Ints
 
-_FEW_BOXES = 200
+_BRUTE_FORCE_LIMIT = 200
 """Up to here, comparing every two boxes is quicker than building trees."""
 _LEVELS_PER_DOUBLING = 2
 
@@ -27,7 +27,7 @@ def near_pairs(boxes: Floats, classes: Ints, reach: Floats) -> Ints:
 
     A negative reach rules a pair of classes out.
     """
-    if len(boxes) <= _FEW_BOXES:
+    if len(boxes) <= _BRUTE_FORCE_LIMIT:
         near = geometry.zoom_factor(boxes[:, None], boxes[None]) <= reach[classes][:, classes]
         np.fill_diagonal(near, False)
         return np.argwhere(near)

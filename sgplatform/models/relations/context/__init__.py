@@ -1,4 +1,4 @@
-"""The default relation model: box geometry and label meaning, read in the context of the scene."""
+"""The default relation model: a graph network on box geometry and label embeddings."""
 
 from sgplatform.models.relations.context.model import Network
 

@@ -26,17 +26,17 @@ class Example:
     labels: NDArray[np.int64]
     scores: NDArray[np.float32]
     edges: NDArray[np.int64]
-    edge_standing: NDArray[np.float32]
+    edge_ranks: NDArray[np.float32]
     mentioned: NDArray[np.float32]
     """(E,): 1 where the edge is a related pair."""
     related: NDArray[np.int64]
-    related_standing: NDArray[np.float32]
+    related_ranks: NDArray[np.float32]
     predicates: NDArray[np.int64]
     counts: NDArray[np.float32]
 
     @classmethod
-    def of(cls, scene: SceneGraph, around: Neighbourhood, labels: Ints, predicates: Sequence[str]) -> Self:
-        """Boxes are centred on the image, in units of the root of its area."""
+    def of(cls, scene: SceneGraph, graph: Neighbourhood, labels: Ints, predicates: Sequence[str]) -> Self:
+        """Boxes are relative to the image centre, in units of the square root of the image area."""
         relations, keys = scene.relations, [len(labels), 1]
         half = np.array([scene.image.width, scene.image.height]) / 2
         unit = 2 * half.prod() ** 0.5
@@ -47,11 +47,11 @@ class Example:
             frames=np.tile(half / unit, (len(labels), 1)).astype(np.float32),
             labels=labels,
             scores=scene.objects.scores.astype(np.float32),
-            edges=around.pairs,
-            edge_standing=around.standing(around.pairs),
-            mentioned=np.isin(around.pairs @ keys, relations.pairs @ keys).astype(np.float32),
+            edges=graph.pairs,
+            edge_ranks=graph.ranks(graph.pairs),
+            mentioned=np.isin(graph.pairs @ keys, relations.pairs @ keys).astype(np.float32),
             related=relations.pairs,
-            related_standing=around.standing(relations.pairs),
+            related_ranks=graph.ranks(relations.pairs),
             predicates=rows_of(relations.predicates, predicates),
             counts=relations.counts.astype(np.float32),
         )
@@ -59,22 +59,22 @@ class Example:
 
 @dataclass
 class Batch:
-    """The columns of `Example`, joined."""
+    """The fields of several `Example`s, concatenated."""
 
     boxes: Tensor
     frames: Tensor
     labels: Tensor
     scores: Tensor
     edges: Tensor
-    edge_standing: Tensor
+    edge_ranks: Tensor
     mentioned: Tensor
     related: Tensor
-    related_standing: Tensor
+    related_ranks: Tensor
     predicates: Tensor
     counts: Tensor
     scenes: Tensor
     """(N,): each object's scene."""
-    turned: Tensor
+    flips: Tensor
     """(scenes, 3): 1 where augmentation mirrored x, mirrored y or exchanged the axes."""
 
     @classmethod
@@ -83,7 +83,7 @@ class Batch:
         starts = np.cumsum([0, *sizes[:-1]])
         columns: dict[str, NDArray[Any]] = {
             "scenes": np.repeat(np.arange(len(examples)), sizes),
-            "turned": np.zeros((len(examples), 3), np.float32),
+            "flips": np.zeros((len(examples), 3), np.float32),
         }
         for name in (column.name for column in fields(Example)):
             parts = [getattr(example, name) for example in examples]

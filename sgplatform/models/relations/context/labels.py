@@ -1,4 +1,4 @@
-"""Labels enter as text embeddings, so that any detector's names can be read."""
+"""Encode labels by their text embeddings, so that any detector's vocabulary works."""
 
 from collections.abc import Sequence
 
@@ -15,13 +15,13 @@ from sgplatform.text.embeddings import embed_labels
 BLEND_TEMPERATURE = 0.05
 
 
-def blend_weights(likeness: Tensor) -> Tensor:
-    """From the cosines of new names with known ones. The nearest one or two get nearly all."""
-    return (likeness.float() / BLEND_TEMPERATURE).softmax(dim=1)
+def blend_weights(similarity: Tensor) -> Tensor:
+    """A sharp softmax over the cosine similarities of new names to known ones."""
+    return (similarity.float() / BLEND_TEMPERATURE).softmax(dim=1)
 
 
 class Labels(nn.Module):
-    """A new label becomes a blend of the known ones, which keeps it among the inputs seen in training."""
+    """An unknown label is a weighted mean of known embeddings, which keeps it in distribution."""
 
     vectors: Tensor
     centre: Tensor
@@ -53,14 +53,14 @@ class Labels(nn.Module):
         return layers.gathered(self._projected(vectors), rows)
 
     def of_rows(self, labels: Tensor) -> Tensor:
-        """For rows of the vocabulary, -1 being blank. Training swaps or blanks some for each member."""
+        """For vocabulary indices, -1 being masked. Training swaps or masks some, per ensemble member."""
         settings, vectors, count = self.settings, self.vectors, len(self.vectors)
         if not self.training:
             table = self._projected(torch.cat([self.centre, vectors]))
             return layers.gathered(table, labels + 1)
         used, rows = labels.unique(return_inverse=True)
-        likeness = vectors[used] @ vectors.T - 2 * functional.one_hot(used, count)
-        table = self._projected(torch.cat([vectors[used], blend_weights(likeness) @ vectors, self.centre]))
+        similarity = vectors[used] @ vectors.T - 2 * functional.one_hot(used, count)
+        table = self._projected(torch.cat([vectors[used], blend_weights(similarity) @ vectors, self.centre]))
         chance = torch.rand(settings.members, len(labels), device=labels.device)
         rows = torch.where(chance < settings.label_swap, rows + len(used), rows)
         return layers.gathered(table, torch.where(chance > 1 - settings.label_blank, 2 * len(used), rows))

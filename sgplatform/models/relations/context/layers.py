@@ -41,13 +41,13 @@ def _flat(index: Tensor, members: int, count: int) -> Tensor:
 
 
 def pooled(rows: Tensor, weights: Tensor, groups: Tensor, count: int) -> Tensor:
-    """Each group's weighted mean, drawn to zero where the weights are slight, and their total."""
+    """Each group's weighted mean, shrunk to zero for small weights, and the log of its total weight."""
     total = summed(weights.expand(len(rows), -1, -1), groups, count)
     return torch.cat([summed(rows * weights, groups, count) / (total + 0.5), total.log1p()], dim=2)
 
 
 class PairInput(nn.Module):
-    """Projects each object once, and adds the projections of a pair's ends to that of its geometry."""
+    """Project each object once, and add the subject, object and geometry projections of each pair."""
 
     def __init__(self, members: int, width: int, geometry: int, outputs: int) -> None:
         super().__init__()
@@ -60,9 +60,9 @@ class PairInput(nn.Module):
 
 
 class ContextLayer(nn.Module):
-    """Each object attends to its edges out and in, and hears of the whole scene.
+    """Message passing: attention over outgoing and incoming edges, plus a pooled scene vector.
 
-    A message weighs as much as its sender's detection score, so doubtful boxes barely change the rest.
+    Messages are weighted by the sender's detection score, so low-confidence boxes have little effect.
     """
 
     def __init__(self, members: int, width: int, geometry: int, message: int, dropout: float) -> None:
@@ -85,9 +85,9 @@ class ContextLayer(nn.Module):
         inputs, rows = normalised(objects), objects.shape[1]
         messages = functional.relu(self.message(inputs, edges, geometry))
         attention = (self.attention(messages).float().clamp(max=6) - 1).exp() * scores[edges].flip(1)
-        heard = [pooled(messages, attention[..., end, None], edges[:, end], rows) for end in (0, 1)]
+        aggregated = [pooled(messages, attention[..., end, None], edges[:, end], rows) for end in (0, 1)]
         scene = pooled(functional.relu(self.summary(inputs)), scores[None, :, None], scenes, count)
-        return objects + self.update(torch.cat([inputs, *heard, gathered(scene, scenes)], dim=2))
+        return objects + self.update(torch.cat([inputs, *aggregated, gathered(scene, scenes)], dim=2))
 
 
 class PredicateHead(nn.Module):
@@ -105,14 +105,18 @@ class PredicateHead(nn.Module):
         self.backwards = Dense(members, hidden, predicates)
 
     def forward(self, objects: Tensor, pairs: Tensor, geometry: Tensor, *, backwards: bool = False) -> Tensor:
-        """Logits of what the first of a pair does to the second, or `backwards` the second to the first."""
+        """Predicate logits with the first of each pair as the subject, or with `backwards` as the object."""
         hidden = self.input(objects, pairs, geometry) + self.geometry(geometry)
         hidden = self.dropout(functional.gelu(hidden + self.block(normalised(hidden))))
         return (self.backwards if backwards else self.output)(hidden).float()
 
 
 class SalienceHead(nn.Module):
-    """A pair's own appeal, then its appeal beside the other edges at both ends: people name one support."""
+    """Score each pair alone, then adjust for the competing edges at its subject and its object.
+
+    Annotators usually give an object one support, not all. `appeal` and `rivalry` are the two stages, under
+    the names that saved weights use.
+    """
 
     def __init__(self, members: int, width: int, geometry: int, hidden: int) -> None:
         super().__init__()
@@ -122,15 +126,17 @@ class SalienceHead(nn.Module):
         )
         self.rivalry = nn.Sequential(Dense(members, 8, 16), nn.ReLU(), Dense(members, 16, 1, gain=0.3))
 
-    def alone(self, objects: Tensor, pairs: Tensor, geometry: Tensor) -> Tensor:
+    def unary_terms(self, objects: Tensor, pairs: Tensor, geometry: Tensor) -> Tensor:
         return self.appeal(self.input(objects, pairs, geometry)).float()
 
-    def rivals(self, appeal: Tensor, edges: Tensor, scores: Tensor) -> Tensor:
-        """(members, N, 2): the log of the total appeal of each object's edges out, and in."""
-        odds = (appeal[..., :1].clamp(max=12) - 2).exp() * scores[edges].flip(1)
+    def competition(self, unary: Tensor, edges: Tensor, scores: Tensor) -> Tensor:
+        """(members, N, 2): the log of the summed odds of each object's outgoing and incoming edges."""
+        odds = (unary[..., :1].clamp(max=12) - 2).exp() * scores[edges].flip(1)
         totals = [summed(odds[..., end, None], edges[:, end], len(scores)) for end in (0, 1)]
         return (torch.cat(totals, dim=2) + 0.05).log()
 
-    def forward(self, appeal: Tensor, rivals: Tensor, pairs: Tensor) -> Tensor:
-        both = torch.cat([appeal, gathered(rivals, pairs[:, 0]), gathered(rivals, pairs[:, 1])], dim=2)
-        return (appeal[..., :1] - 2 + self.rivalry(both))[..., 0]
+    def forward(self, unary: Tensor, competition: Tensor, pairs: Tensor) -> Tensor:
+        both = torch.cat(
+            [unary, gathered(competition, pairs[:, 0]), gathered(competition, pairs[:, 1])], dim=2
+        )
+        return (unary[..., :1] - 2 + self.rivalry(both))[..., 0]

@@ -23,23 +23,23 @@ class ContextSettings:
     encoder_width: int = 384
     dropout: float = 0.3
     label_gain: float = 3.0
-    """The length of a label's vector. Short vectors learn slowly, which keeps like labels alike."""
+    """The norm of label embeddings. A small norm slows learning, so similar labels stay close."""
     label_swap: float = 0.05
-    """The share of training labels replaced by the blend that they would get if they were new."""
+    """The fraction of training labels that are encoded as if they were unknown."""
     label_blank: float = 0.1
-    """The share hidden altogether, so that geometry alone learns to name a relation."""
+    """Label dropout: the fraction masked, so that the model also learns from geometry alone."""
     jitter: float = 0.03
     detected: float = 0.3
-    """The share of training scenes shown as a detector might find them."""
+    """The fraction of training scenes with simulated detector errors."""
     mirror: bool = True
     overhead: bool = False
-    """Seen from above, so scenes may also be turned."""
+    """Overhead imagery: also flip vertically and transpose."""
     backwards: float = 0.5
-    """The weight of a second task: naming each relation from its object's side."""
+    """The weight of an auxiliary loss: predicting each predicate from the reversed pair."""
     soft_labels: float = 0.0
-    """How much of each target is the ensemble's own opinion."""
+    """Self-distillation: the weight of the ensemble's own prediction in each target."""
     tail: float = 0.0
-    """Probabilities are divided by each predicate's frequency to this power, in favour of rare ones."""
+    """Logit adjustment: probabilities are divided by the predicate's frequency to this power."""
     waves: float = 3.0
     """Each geometric feature also enters as a cosine of this frequency, which sharpens thresholds."""
 

@@ -1,4 +1,4 @@
-"""Which stored scenes a training run learns from, and which it is checked on."""
+"""Select a training run's training and validation scenes from the store."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from sgplatform.scene.layers import merged
 from sgplatform.spool import Spool
 from sgplatform.store import Store
 from sgplatform.store.schema import node_key
-from sgplatform.training.corrected import only_corrected
+from sgplatform.training.corrections import only_corrected
 from sgplatform.training.job import rows_held_out
 
 _WHOLE_QUERY = re.compile(r"(\s|//.*\n)*(MATCH|OPTIONAL|WITH|UNWIND|CALL)\b", re.IGNORECASE)
@@ -63,7 +63,7 @@ def choose_scenes(
 
 
 def _labelled(store: Store, dataset: str) -> DiskSet:
-    """Spares reading a large dataset's scenes to find the few that people have touched."""
+    """The ids of scenes with human labels, found without loading the whole dataset."""
     rows = store.cypher(
         """MATCH (d:Sgp {key: $key}) MATCH (d)<-[m:IN_DATASET]-(i:Sgp)
         WHERE m.annotated OR size([(i)-[:CORRECTED_BY]->(c) | 1]) > 0
@@ -87,7 +87,7 @@ def _image_id(value: object) -> str:
 
 
 def _as_labels(scene: SceneGraph, source: str) -> SceneGraph:
-    """The rows of this source, taken for true."""
+    """Treat this source's predictions as ground truth (pseudo-labels)."""
     scene, tables = merged(scene), {}
     for name in ("objects", "relations", "attributes"):
         table = getattr(scene, name)

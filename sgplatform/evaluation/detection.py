@@ -18,11 +18,11 @@ from sgplatform.scene.layers import human_layer
 if TYPE_CHECKING:
     from sgplatform.store import Store
 
-MOST_BOXES = 300
+MAX_BOXES = 300
 
 
 class SplitDetector:
-    """A profile's detector, or another in its place. Recall is read off a ranking, so it keeps weak boxes."""
+    """A profile's detector, or a replacement, with a low score threshold because recall is rank-based."""
 
     def __init__(
         self,
@@ -38,12 +38,12 @@ class SplitDetector:
         profile = replace(profile, detector=replace(settings, model="") if detector else settings)
         self._cached = CachedDetector(detector_of(profile, device, store, detector, classes))
         self.version = self._cached.detector.version
-        self.seen = sources.seen_by(store, [self.version], named=detector or settings.model)
+        self.seen = sources.training_images_of(store, [self.version], named=detector or settings.model)
 
     def __call__(self, truths: Sequence[SceneGraph], *, progress: bool = False) -> list[SceneGraph]:
         found = map(self._cached.detections, tracked(truths, "Detecting", "images", show=progress))
-        best = [replace(scene, objects=scene.objects[:MOST_BOXES]) for scene in found]
-        return sources.in_words_of(truths, best, self._rename)
+        best = [replace(scene, objects=scene.objects[:MAX_BOXES]) for scene in found]
+        return sources.map_labels_to_truth(truths, best, self._rename)
 
 
 def evaluate_detector(
@@ -65,11 +65,11 @@ def evaluate_detector(
         if not truths:
             raise InputError(f"the {split} split of {dataset} has no human boxes to score against")
         sources.require_files(truths)
-        finder = SplitDetector(store, profile, detector, classes, device)
-        trained_on = sources.count_seen(finder.version, finder.seen, truths, allow=allow_seen)
-        figures = mean_average_precision(truths, finder(truths, progress=progress))
-        about = {"model": finder.version, "dataset": truths[0].dataset, "split": truths[0].split}
+        box_detector = SplitDetector(store, profile, detector, classes, device)
+        trained_on = sources.count_leaked(box_detector.version, box_detector.seen, truths, allow=allow_seen)
+        figures = mean_average_precision(truths, box_detector(truths, progress=progress))
+        about = {"model": box_detector.version, "dataset": truths[0].dataset, "split": truths[0].split}
         result = about | {"task": "detection", **figures, "images": len(truths), "trained_on": trained_on}
-        run.model = finder.version
+        run.model = box_detector.version
         run.results.update(result)
     return result

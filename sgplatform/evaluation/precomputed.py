@@ -1,4 +1,4 @@
-"""Scores finished predictions: scenes whose relations are ranked by their own scores."""
+"""Compute recall for predictions that already exist, in a file or in the store."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,14 @@ import numpy as np
 
 from sgplatform.errors import InputError
 from sgplatform.evaluation.matching import MIN_IOU
-from sgplatform.evaluation.metrics import Protocol, Recall, Tally
+from sgplatform.evaluation.metrics import Protocol, Recall, RecallAccumulator
 from sgplatform.evaluation.ranking import ScoredTriples
 from sgplatform.evaluation.tasks import DETECTION_TASKS
 from sgplatform.priors.statistics import Statistics
 from sgplatform.scene import Objects, Relations, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats
 
-SAME_BOX_IOU, LEAST_SHARE_GIVEN = 0.8, 0.8
+SAME_BOX_IOU, MIN_GIVEN_FRACTION = 0.8, 0.8
 """Given boxes may come back rounded or shifted by a pixel, which changes a few small ones a lot."""
 
 
@@ -26,17 +26,17 @@ def score_predictions(
     """Recall of predicted scenes, one for each truth and in its frame."""
     if protocol.task not in DETECTION_TASKS:
         _check_boxes_are_given(scenes, truths, protocol)
-    tally = Tally(protocol, statistics)
-    tally.add(truths, _listed(protocol, scenes, truths))
-    return tally.result()
+    accumulator = RecallAccumulator(protocol, statistics)
+    accumulator.add(truths, _scored_triples(protocol, scenes, truths))
+    return accumulator.result()
 
 
 def _check_boxes_are_given(
     scenes: Sequence[SceneGraph], truths: Sequence[SceneGraph], protocol: Protocol
 ) -> None:
-    """Or a figure of detection would pass for one on given boxes."""
+    """Refuse detected boxes in a task that is defined on ground-truth boxes."""
     best = np.concatenate([overlap.max(axis=1, initial=0) for overlap in map(_overlaps, scenes, truths)])
-    if len(best) and (share := np.mean(best >= SAME_BOX_IOU)) < LEAST_SHARE_GIVEN:
+    if len(best) and (share := np.mean(best >= SAME_BOX_IOU)) < MIN_GIVEN_FRACTION:
         instead = "relationship" if protocol.pooled else "sgdet"
         raise InputError(
             f"{protocol.task} is scored on the annotated boxes, and only {share:.0%} of the predicted "
@@ -48,19 +48,24 @@ def _overlaps(scene: SceneGraph, truth: SceneGraph) -> Floats:
     return geometry.iou(scene.objects.boxes[:, None], truth.objects.boxes[None])
 
 
-def _listed(
+def _scored_triples(
     protocol: Protocol, scenes: Sequence[SceneGraph], truths: Sequence[SceneGraph]
 ) -> list[ScoredTriples]:
     """In `predicate`, only the relations on the given pairs count."""
     if protocol.task != "predicate":
         return [_triples(scene.objects, scene.relations) for scene in scenes]
-    answers = list(zip(map(_on_given_pairs, scenes, truths), truths, strict=True))
+    predictions = list(zip(map(_on_given_pairs, scenes, truths), truths, strict=True))
     if protocol.k == 1 and all(
-        _rows_by_pair(mine) == _rows_by_pair(truth.relations) for mine, truth in answers if len(mine)
+        _rows_by_pair(predicted) == _rows_by_pair(truth.relations)
+        for predicted, truth in predictions
+        if len(predicted)
     ):
-        rows = [(mine[np.repeat(np.arange(len(mine)), mine.counts)], truth) for mine, truth in answers]
-        return [_triples(truth.objects, mine, per_row=True) for mine, truth in rows]
-    return [_triples(truth.objects, _distinct(mine)) for mine, truth in answers]
+        rows = [
+            (predicted[np.repeat(np.arange(len(predicted)), predicted.counts)], truth)
+            for predicted, truth in predictions
+        ]
+        return [_triples(truth.objects, predicted, per_row=True) for predicted, truth in rows]
+    return [_triples(truth.objects, _distinct(predicted)) for predicted, truth in predictions]
 
 
 def _triples(objects: Objects, relations: Relations, *, per_row: bool = False) -> ScoredTriples:
