@@ -148,7 +148,7 @@ class _PipelineSpec:
         if choice.profile is choice.pipeline:
             raise InputError("a loaded pipeline cannot go to a cluster; give its profile")
         version = choice.pipeline.version()
-        used = [one for one in choice.store.catalog.models() if f"{one.name}:{one.version}@" in version]
+        used = [one for one in choice.store.model_versions() if f"{one.name}:{one.version}@" in version]
         options = {**choice.models(), "profile": choice.pipeline.profile, "device": device}
         return cls(options, version, [(model, _contents(model.folder)) for model in used], boxes)
 
@@ -189,7 +189,7 @@ class _Worker:
             for name, content in contents.items():
                 (models[-1].folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (models[-1].folder / name).write_bytes(content)
-        only_models: Any = SimpleNamespace(catalog=SimpleNamespace(models=lambda: models))
+        only_models: Any = SimpleNamespace(model_versions=lambda: models)
         pipeline = Pipeline(store=only_models, **self._spec.options)
         if pipeline.version() != self._spec.version:
             raise ModelError(f"its models are {pipeline.version()}, not {self._spec.version}")
