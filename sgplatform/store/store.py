@@ -240,7 +240,7 @@ class Store:
             self.ids_at([str(path.resolve())])
             or (path.suffix.lower() in SUFFIXES and self.images([file_digest(path)]))
         ):
-            raise InputError(f"{output} is a stored picture; choose another name for the output")
+            raise InputError(f"{output} is a stored picture, and the output would replace the image itself")
 
     def statistics(self, dataset: str, pairs: Iterable[tuple[str, str]] | None = None) -> Statistics:
         """Predicate counts and ABS statistics of the dataset's human labels outside its held-out splits."""

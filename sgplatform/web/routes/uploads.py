@@ -70,15 +70,17 @@ def _ingest(store: Store, ingester: Ingester, staged: Path, dataset: str) -> str
             store.write([SceneGraph(replace(record.image, name=staged.name, paths=paths), dataset=dataset)])
         else:
             ingester.ingest(file_of(record.image) if record and kept == staged else kept, dataset)
-    except InputError as error:
-        message = str(error).replace(str(kept), kept.name)
-        raise InputError(message.partition("; raise max_megapixels")[0]) from error  # no profile lifts ours
-    finally:
+        return image
+    except Exception as error:
+        # Only after a failure: a cluster's reader may not see the other process's commit yet.
         if kept != staged and not _is_known(store, image, kept):
             kept.unlink(missing_ok=True)
             with suppress(OSError):
                 kept.parent.rmdir()
-    return image
+        if not isinstance(error, InputError):
+            raise
+        message = str(error).replace(str(kept), kept.name)
+        raise InputError(message.partition("; raise max_megapixels")[0]) from error  # no profile lifts ours
 
 
 def _has_file(image: ImageInfo) -> bool:
