@@ -58,13 +58,26 @@ def _by_name(run: Run, name: str, dataset: str | None, indexed: bool) -> list[st
     found: list[tuple[matching.Fit | None, str]] = []
     for ids in _candidates(run, name, dataset) if indexed else [_scanned(run, name)]:
         found = [
-            (matching.fit_picture(name, its_name, paths), one)
+            (_fit(name, its_name, paths), one)
             for one, its_dataset, its_name, paths in record_reader.read_names(run, ids)
             if dataset in (None, its_dataset)
         ]
         if any(fit and fit.same_name for fit, _ in found):
             break
     return sorted(set(matching.best(found)))
+
+
+def _fit(name: str, its_name: str, paths: list[str]) -> matching.Fit | None:
+    """A file that is called just so ties with a stored name, however its annotations spelt it."""
+    fit = matching.fit_picture(name, its_name, paths)
+    if (
+        fit
+        and fit.same_file_name
+        and fit.same_folders
+        and matching.name_key(name) == matching.name_key(its_name)
+    ):
+        return fit._replace(same_name=True)
+    return fit
 
 
 def _candidates(run: Run, name: str, dataset: str | None) -> Iterator[set[str]]:

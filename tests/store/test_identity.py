@@ -159,3 +159,11 @@ def test_unknown_names_are_errors(store):
         store.scenes("other")
     with pytest.raises(NotFoundError, match=r"no image b\.png"):
         store.scene("b.png")
+
+
+def test_two_files_of_one_name_stay_ambiguous_when_annotations_respell_one(store, tmp_path):
+    first, second = (probe(photo(tmp_path / colour / "IMG.PNG", colour)) for colour in ("red", "blue"))
+    store.write([SceneGraph(first), rider(replace(second, name="img.png"))])
+    with pytest.raises(InputError, match="names 2 images"):
+        store.remove(["IMG.PNG"])
+    assert store.image_id("img.png") == second.digest
