@@ -45,7 +45,8 @@ def test_show_draws_on_the_picture_and_lists_each_relation_once(store, sgp, tmp_
         assert drawing.getpixel((71, 600)) == colour_of("horse")
     assert "the image itself" in sgp("show", path, "-o", path, status=1).stderr
     photo(path, "red")
-    assert "on grey" in sgp("show", path, "-o", tmp_path / "out.png").stderr
+    assert "before it was changed" in sgp("show", path, "-o", tmp_path / "out.png", status=1).stderr
+    assert "on grey" in sgp("show", "a.png", "-o", tmp_path / "out.png").stderr
 
 
 def test_a_throng_gets_more_room_a_legend_and_a_colour_for_each_label():
