@@ -49,6 +49,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _HUGE, _ONE_HUGE_AT_A_TIME = 64e6, threading.Lock()
+_PILLOWS_LIMIT_LOCK = threading.Lock()
 _DRAFT_SLACK = 0.98
 """A quarter of 6,000 pixels will do for 1,504."""
 
@@ -83,14 +84,25 @@ def _file(path: ImagePath) -> Iterator[Any]:
         yield file
 
 
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """Pillow checks its limit on pixels as it reads a header, and has just one for the whole program."""
+    with _PILLOWS_LIMIT_LOCK:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
 def _identified(file: IO[bytes]) -> Image.Image:
-    """As `Image.open`, whose limit on pixels can only be changed for the whole program."""
+    """As `Image.open`, for our formats alone. The caller checks the size."""
     prefix = file.read(16)
     for kind in _FORMATS:
         opener, accepts = Image.OPEN[str(kind.format)]
         if accepts and accepts(prefix) is True:
             file.seek(0)
-            with suppress(SyntaxError, IndexError, TypeError, struct.error):
+            with suppress(SyntaxError, IndexError, TypeError, struct.error), _without_pillows_limit():
                 return opener(file, "")
     raise UnidentifiedImageError
 
