@@ -13,7 +13,9 @@ def load_prior(store: Store, dataset: str | None = None, **settings: Any) -> Pri
     """`settings` are those of `Prior`. The dataset may be left out where only one has statistics."""
     dataset = _only_dataset(store) if dataset is None else dataset
     if not (statistics := store.statistics(dataset)):
-        raise NotFoundError(f"dataset {dataset} has no human-labelled relations outside its held-out splits")
+        raise NotFoundError(
+            f"dataset {dataset} has no human-labelled relations outside val, test and the like"
+        )
     return Prior(statistics, **settings)
 
 

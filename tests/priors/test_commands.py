@@ -9,6 +9,7 @@ import pytest
 from sgplatform.formats.prior_graph import prior_to_pyg
 from sgplatform.retrieval.stored_prior import load_prior
 from sgplatform.scene import ImageInfo, Objects, Relations, SceneGraph
+from sgplatform.text.embeddings import embed_labels
 from tests.conftest import run_sgp
 
 ODD = "<b>$\\x & 'y'$"
@@ -116,6 +117,7 @@ def test_named_queries_read_the_prior(store, sgp):
     cap = stable(name="b.jpg")
     man = cap.objects.replace(labels=["person", "pony", "dog", "cap", "field"])
     store.write([stable(), stable("other"), SceneGraph(cap.image, man, cap.relations, dataset="d")])
+    store.link_categories(embed_labels)
 
     def query(name, **parameters):
         options = [part for key, value in parameters.items() for part in ("--param", f"{key}={value}")]
