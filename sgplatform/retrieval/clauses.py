@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sgplatform.names import normalise
 from sgplatform.retrieval.pattern import PatternError
+from sgplatform.retrieval.positions import POSITIONS, as_predicates
 from sgplatform.retrieval.stored_names import Role, StoredNames
 from sgplatform.text.word_forms import FILLERS, NUMBER_WORDS
 
@@ -157,6 +158,8 @@ def _phrase(
         if role == "attribute":
             return None
         names = None
+    elif text in POSITIONS and not first.quoted and role == "predicate":
+        names = as_predicates(text)
     elif text in vocabulary.names[role]:
         names = (text,)
         # Where a dataset has an attribute "2" or a predicate "are", the word's usual job comes first.

@@ -20,6 +20,7 @@ from sgplatform.retrieval.pattern import (
     Relation,
     Variable,
 )
+from sgplatform.retrieval.positions import cypher_for
 from sgplatform.retrieval.scope import Scope
 
 IMAGE_BY_ID = r"WITH 'Image\t' + id AS key MATCH (image:Sgp {key: key})"
@@ -112,7 +113,7 @@ class _Compiler:
 
     def _start(self) -> str:
         image = f"WITH DISTINCT seed.image AS id\n{IMAGE_BY_ID}"
-        for subject, predicates, target in self._required.relations:
+        for subject, predicates, target in self._required.stored_relations:
             if subject.labels and predicates and target.labels:
                 triples = [triple_key(*one) for one in product(subject.labels, predicates, target.labels)]
                 seeds = self._parameter("triples", triples)
@@ -198,6 +199,14 @@ class _Compiler:
         """The MATCH for one fact, and the Cypher for its score. Binds the fact's variables in `bound`."""
         self._steps += 1
         node, row, end = (f"{letter}{self._steps}" for letter in "arb")
+        if isinstance(fact, Relation) and fact.position:
+            matches = []
+            for one, variable in ((node, fact.subject), (end, fact.object)):
+                conditions = self._thing(one, variable, bound) + self._scope.layer_conditions(one)
+                conditions += self._scope.version_conditions(one)
+                conditions += [cypher_for(fact.position, node, end)] * (one == end)
+                matches.append(f"MATCH (image)-[:CONTAINS]->({one}){where(conditions)}")
+            return "\n".join(matches), "1.0"
         if isinstance(fact, Relation):
             path = f"-[{row}:RELATES]->({end})"
             conditions = self._thing(node, fact.subject, bound)

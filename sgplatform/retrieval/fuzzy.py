@@ -8,7 +8,7 @@ from functools import cache
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from sgplatform.retrieval.parser import parse
+from sgplatform.retrieval.parser import parse, warn_of_absent
 from sgplatform.retrieval.pattern import Conjunction, Pattern, PatternError
 from sgplatform.retrieval.ranking import ranked_rows
 from sgplatform.retrieval.reader import Reader
@@ -45,9 +45,9 @@ def relaxations(text: str, vocabulary: StoredNames) -> list[Tier]:
 
     tiers: list[Tier] = []
     with suppress(PatternError):  # an unknown word has no exact matches, but may have synonyms
-        tiers.append(("exact", [parse(text, vocabulary)]))
+        tiers.append(("exact", [parse(text, vocabulary, on_absent=lambda *_: None)]))
     try:
-        widest = parse(text, vocabulary, widen)
+        widest = parse(text, vocabulary, widen, warn_of_absent)
     except PatternError:
         if not tiers:
             raise

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 from sgplatform.errors import InputError, NotFoundError
 from sgplatform.locations import bundled
 from sgplatform.names import normalise, normalise_split
+from sgplatform.retrieval.positions import POSITIONS
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from sgplatform.store import Store
 
-TYPES = ("name", "text", "integer", "number", "boolean", "image")
+TYPES = ("name", "text", "integer", "number", "boolean", "image", "position")
 REQUIRED: Any = object()
 
 _DECLARATION = re.compile(
@@ -117,7 +118,10 @@ def _converted(name: str, value: Any, kind: str | None) -> Any:
             return _BOOLEANS[str(value).casefold()]
         if kind == "text":
             return str(value)
-    raise InputError(f"the parameter {name} takes {'an' if kind == 'integer' else 'a'} {kind}, not {value!r}")
+        if kind == "position" and (position := f"@{str(value).casefold().lstrip('@')}") in POSITIONS:
+            return position
+    wanted = {"integer": "an integer", "position": f"one of {', '.join(POSITIONS)}"}.get(kind, f"a {kind}")
+    raise InputError(f"the parameter {name} takes {wanted}, not {value!r}")
 
 
 def _read(path: Path) -> NamedQuery:

@@ -1,10 +1,12 @@
 """From the text of a pattern to a `Pattern`, or to an error that points at the place."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
 from sgplatform.retrieval.clauses import Phrase, Reading, Token, best_parses, split_clauses
 from sgplatform.retrieval.pattern import Attribute, Conjunction, Pattern, PatternError, Relation, Variable
+from sgplatform.retrieval.positions import POSITIONS, position_in
 from sgplatform.retrieval.stored_names import ROLES, Role, StoredNames
 from sgplatform.text.word_forms import NUMBER_WORDS
 
@@ -25,13 +27,32 @@ Widening = Callable[[Role, str, tuple[str, ...]], tuple[str, ...]]
 """Given a role, the user's words and the names they stand for, the names to search for instead."""
 
 
-def parse(text: str, vocabulary: StoredNames, widen: Widening | None = None) -> Pattern:
-    return _Parser(text, vocabulary, widen).pattern()
+def parse(
+    text: str,
+    vocabulary: StoredNames,
+    widen: Widening | None = None,
+    on_absent: Callable[[Role, str], None] | None = None,
+) -> Pattern:
+    """With `on_absent`, a `not` clause may use names that are not stored, and it is told of each."""
+    return _Parser(text, vocabulary, widen, on_absent).pattern()
+
+
+def warn_of_absent(role: Role, name: str) -> None:
+    """It may be a typing error."""
+    logging.getLogger(__name__).warning(
+        "No stored %s is called %r, so its `not` clause always holds", role, name
+    )
 
 
 class _Parser:
-    def __init__(self, text: str, vocabulary: StoredNames, widen: Widening | None) -> None:
-        self._text, self._vocabulary, self._widen = text, vocabulary, widen
+    def __init__(
+        self,
+        text: str,
+        vocabulary: StoredNames,
+        widen: Widening | None,
+        on_absent: Callable[[Role, str], None] | None,
+    ) -> None:
+        self._text, self._vocabulary, self._widen, self._on_absent = text, vocabulary, widen, on_absent
         self._variables: dict[str, Variable] = {}
 
     def _error(self, problem: str, first: Phrase | Token, last: Phrase | Token | None = None) -> PatternError:
@@ -45,7 +66,7 @@ class _Parser:
             if not tokens[0].is_word("not", "no"):
                 wanted.append(self._read(tokens))
             elif tokens[1:]:
-                unwanted.append(self._read(tokens[1:]))
+                unwanted.append(self._read(tokens[1:], negated=True))
             else:
                 raise self._error(f"'{tokens[0].text}' needs a clause after it", tokens[0])
         attributes = [
@@ -63,7 +84,7 @@ class _Parser:
             exclusions.append(self._clause(reading))
         return Pattern(clauses, tuple(exclusions))
 
-    def _read(self, tokens: list[Token]) -> Reading:
+    def _read(self, tokens: list[Token], *, negated: bool = False) -> Reading:
         cost, readings = best_parses(tokens, self._vocabulary)
         if not readings:
             raise self._error(_SHAPE, tokens[0], tokens[-1])
@@ -72,13 +93,15 @@ class _Parser:
             raise self._error(
                 f"this can be read in two ways, so use quotes: {choices}", tokens[0], tokens[-1]
             )
-        for phrase in readings[0]:
-            if phrase.role and phrase.names == ():
-                self._check_unknown(phrase.role, phrase, tokens)
-        return readings[0]
+        return tuple(
+            self._resolve_unknown(phrase.role, phrase, tokens, negated=negated)
+            if phrase.role and phrase.names == ()
+            else phrase
+            for phrase in readings[0]
+        )
 
-    def _check_unknown(self, role: Role, phrase: Phrase, clause: list[Token]) -> None:
-        """Raise the likeliest cause, unless the words can be widened to stored names."""
+    def _resolve_unknown(self, role: Role, phrase: Phrase, clause: list[Token], *, negated: bool) -> Phrase:
+        """Raise the likeliest cause, unless the words are negated or can be widened to stored names."""
         for token in clause:
             if phrase.start <= token.start < phrase.end and token.is_word(*_MISPLACED):
                 raise self._error(_MISPLACED[token.text], token)
@@ -86,8 +109,13 @@ class _Parser:
         roles = [[other for other in ROLES if self._vocabulary.inflections(other, word)] for word in words]
         if len(words) > 1 and all(roles) and any(role not in some for some in roles):
             raise self._error(_SHAPE, clause[0], clause[-1])
+        if any(word.startswith("@") for word in words):
+            raise self._error(f"a position is one word between two objects: {', '.join(POSITIONS)}", phrase)
+        if negated and self._on_absent:
+            self._on_absent(role, phrase.text)
+            return replace(phrase, names=(phrase.text,))
         if self._widen and self._names(phrase):
-            return
+            return phrase
         nearest = ", ".join(self._vocabulary.nearest(role, phrase.text)) or f"none, the store has no {role}s"
         problem = f"no stored {role} is called {phrase.text!r}. Nearest: {nearest}"
         if len(words) == 1 and roles[0]:
@@ -97,7 +125,7 @@ class _Parser:
         raise self._error(problem, phrase)
 
     def _names(self, phrase: Phrase) -> tuple[str, ...] | None:
-        if self._widen and phrase.role and phrase.names is not None:
+        if self._widen and phrase.role and phrase.names is not None and not position_in(phrase.names):
             return self._widen(phrase.role, phrase.text, phrase.names)
         return phrase.names
 
@@ -156,6 +184,8 @@ class _Parser:
         if sum(variable.counted for variable in set(variables)) > 1:
             raise self._error("only one object of a clause may have a count", reading[0], reading[-1])
         relations = (Relation(variables[0], predicates, variables[1]),) if variables[1:] else ()
+        if position_in(predicates) and variables[0] == variables[1]:
+            raise self._error("a position needs two objects: cup @left cup#2", reading[0], reading[-1])
         return Conjunction.of([Conjunction(tuple(variables), relations, tuple(attributes))])
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sgplatform.errors import InputError
+from sgplatform.retrieval.positions import position_in
 
 Names = tuple[str, ...] | None
 """The stored names that a word stands for, or None for `*`."""
@@ -46,6 +47,11 @@ class Relation(NamedTuple):
     predicates: Names
     object: Variable
 
+    @property
+    def position(self) -> str | None:
+        """Such as `@left`, if the boxes decide it and no stored relation does."""
+        return position_in(self.predicates)
+
 
 class Attribute(NamedTuple):
     owner: Variable
@@ -77,9 +83,13 @@ class Conjunction:
             tuple(Attribute(new[owner], names) for owner, names in self.attributes),
         )
 
+    @property
+    def stored_relations(self) -> list[Relation]:
+        return [fact for fact in self.relations if not fact.position]
+
     def is_bare(self, variable: Variable) -> bool:
-        """Whether no relation or attribute speaks of it."""
-        return not any(variable in fact for fact in (*self.relations, *self.attributes))
+        """Whether no stored relation or attribute speaks of it."""
+        return not any(variable in fact for fact in (*self.stored_relations, *self.attributes))
 
 
 @dataclass(frozen=True)

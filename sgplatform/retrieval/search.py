@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from sgplatform.errors import InputError
 from sgplatform.retrieval.clauses import spans, split_clauses
 from sgplatform.retrieval.compiler import compile_search
-from sgplatform.retrieval.parser import parse
+from sgplatform.retrieval.parser import parse, warn_of_absent
 from sgplatform.retrieval.pattern import Pattern, PatternError
 from sgplatform.retrieval.ranking import ranked_rows
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
@@ -114,7 +114,7 @@ def _parse(text: str, reader: Reader) -> Pattern:
         return parse(text, StoredNames(own_words))
     except PatternError:
         pass
-    return parse(text, stored_vocabulary(reader))
+    return parse(text, stored_vocabulary(reader), on_absent=warn_of_absent)
 
 
 def stored_vocabulary(reader: Reader) -> StoredNames:

@@ -46,7 +46,7 @@ class Requirement:
 def requirements_of(required: Conjunction, scope: Scope, reader: Reader) -> list[Requirement]:
     """Any one of them leads to all images that match."""
     wanted: list[tuple[TermFilter, int]] = []
-    for subject, predicates, target in required.relations:
+    for subject, predicates, target in required.stored_relations:
         if subject.labels or target.labels:
             wanted.append(
                 (("triple", subject.labels, predicates, target.labels), max(subject.count, target.count))

@@ -1,7 +1,7 @@
 """A plain matcher on networkx graphs: every binding of every image, by brute force."""
 
 import math
-from itertools import permutations
+from itertools import permutations, product
 
 import networkx as nx
 
@@ -34,7 +34,33 @@ def graph_of(scenes, dataset=None, source=None):
         ):
             known = graph.nodes[things[row]]["attributes"]
             known[name] = max(score, known.get(name, 0))
+        for thing, box in zip(things, part.objects.boxes.tolist(), strict=True):
+            graph.nodes[thing].setdefault("boxes", []).append(box)
     return graph
+
+
+def positions(a, b):
+    """Those that box `a` has to box `b`."""
+    (ax, ay, aw, ah), (bx, by, bw, bh) = (((x + X) / 2, (y + Y) / 2, X - x, Y - y) for x, y, X, Y in (a, b))
+
+    def inside(inner, outer, w, h):
+        sticking_out = outer[0] - inner[0], outer[1] - inner[1], inner[2] - outer[2], inner[3] - outer[3]
+        return all(out < side * 0.1 for out, side in zip(sticking_out, (w, h, w, h), strict=True))
+
+    near = max(2 * abs(ax - bx) / (aw + bw), 2 * abs(ay - by) / (ah + bh)) < 1.5
+    holds = {
+        "@left": bx - ax > min(aw, bw) / 2,
+        "@right": ax - bx > min(aw, bw) / 2,
+        "@above": by - ay > min(ah, bh) / 2,
+        "@below": ay - by > min(ah, bh) / 2,
+        "@inside": inside(a, b, aw, ah) and aw * ah < bw * bh,
+        "@around": inside(b, a, bw, bh) and aw * ah > bw * bh,
+        "@near": near,
+        "@far": not near,
+        "@smaller": aw * ah < bw * bh,
+        "@larger": aw * ah > bw * bh,
+    }
+    return {name for name in holds if holds[name]}
 
 
 def _bindings(graph, variables, taken=()):
@@ -51,8 +77,12 @@ def _score(graph, clause, binding, about=None):
         return set(variables) <= set(binding) and (about is None or about in variables)
 
     options = [[graph.nodes[binding[v]]["score"]] for v in clause.variables if due(v)]
-    for s, names, o in clause.relations:
-        if due(s, o):
+    for fact in clause.relations:
+        s, names, o = fact
+        if due(s, o) and fact.position:
+            pairs = product(*(graph.nodes[binding[end]]["boxes"] for end in (s, o)))
+            options.append([1.0 for pair in pairs if fact.position in positions(*pair)])
+        elif due(s, o):
             edges = graph.get_edge_data(binding[s], binding[o], default={})
             options.append([edge["score"] for name, edge in edges.items() if not names or name in names])
     for owner, names in clause.attributes:

@@ -22,6 +22,7 @@ EXAMPLES = {
     "category": "shirt",
     "predicate": "wear",
     "object": "shirt",
+    "position": "@around",
     "latitude": 47,
     "longitude": 15,
 }

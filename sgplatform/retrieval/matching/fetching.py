@@ -27,17 +27,20 @@ class Scene(NamedTuple):
     things: list[StoredObject]
     relations: list[tuple[int, int, str, float]]
     attributes: list[tuple[int, str, float]]
+    objects: list[tuple[int, StoredObject]]
+    """With each one's thing. A thing that several layers describe has several boxes."""
 
 
 class Fetcher:
     def __init__(self, pattern: Pattern, scope: Scope, reader: Reader) -> None:
         self._reader, self._parameters = reader, dict[str, Any](scope.parameters)
         wanted = Conjunction.of([pattern.required, *pattern.exclusions])
+        self._has_positions = any(fact.position for fact in wanted.relations)
         self._lone_labels = {
             label
             for part in (pattern.required, *pattern.exclusions)
             for variable in part.variables
-            if not any(variable in fact for fact in part.relations)
+            if not any(variable in fact for fact in part.stored_relations)
             for label in variable.labels or [None]
         }
         """Of the variables that need no relation. None stands for any label."""
@@ -52,8 +55,8 @@ class Fetcher:
             self._one_of("o.label", "labels", (variable.labels for variable in wanted.variables)),
         )
         relations = attributes = "[]"
-        if wanted.relations:
-            subjects, predicates, targets = zip(*wanted.relations, strict=True)
+        if wanted.stored_relations:
+            subjects, predicates, targets = zip(*wanted.stored_relations, strict=True)
             relations = rows(
                 "-[r:RELATES]->(t)",
                 "t.thing, r.predicate, r.score",
@@ -106,4 +109,5 @@ class Fetcher:
             list(map(StoredObject._make, twins.values())),
             [(number[s], number[o], p, score) for s, o, p, score in relations if s in number and o in number],
             [(number[owner], word, score) for owner, word, score in attributes if owner in number],
+            [(number[one[0]], StoredObject._make(one)) for one in objects] if self._has_positions else [],
         )

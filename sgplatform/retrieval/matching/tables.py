@@ -7,6 +7,7 @@ import numpy as np
 
 from sgplatform.retrieval.matching.fetching import Scene
 from sgplatform.retrieval.pattern import Conjunction, Names, Variable
+from sgplatform.retrieval.positions import holds_between, position_in
 
 NEVER = -np.inf
 _LEAST_SCORE = 1e-20
@@ -95,6 +96,8 @@ class Tables:
         return self._objects[labels, source]
 
     def _related(self, predicates: Names) -> np.ndarray:
+        if predicates not in self._relations and (position := position_in(predicates)):
+            self._relations[predicates] = self._positioned(position)
         if predicates not in self._relations:
             rows = [
                 (row, subject, target, score)
@@ -104,6 +107,17 @@ class Tables:
             ]
             self._relations[predicates] = self._best((*self.shape, self.shape[1]), rows)
         return self._relations[predicates]
+
+    def _positioned(self, position: str) -> np.ndarray:
+        table = np.full((*self.shape, self.shape[1]), np.nan)
+        for row, scene in enumerate(self._scenes):
+            if seen := [
+                (thing, one.box) for thing, one in scene.objects if self._version in (None, one.source)
+            ]:
+                things, boxes = map(np.array, zip(*seen, strict=True))
+                subjects, targets = np.nonzero(holds_between(position, boxes))
+                table[row, things[subjects], things[targets]] = 1
+        return table
 
     def _described(self, names: tuple[str, ...]) -> np.ndarray:
         rows = [
