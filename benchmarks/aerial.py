@@ -26,12 +26,12 @@ from sahi.predict import get_sliced_prediction
 from sahi.prediction import ObjectPrediction
 from transformers import AutoImageProcessor, DetrForObjectDetection
 
+from sgplatform.backbones.detr import DETR
 from sgplatform.images.decoding import probe, read_upright
 from sgplatform.images.finding import find_images
 from sgplatform.ingest import Pipeline, Profile, ingest_images, load_profile
 from sgplatform.ingest.pipeline import detector_of
 from sgplatform.models.detectors.base import Detector, Picture
-from sgplatform.models.detectors.settings import DETR
 from sgplatform.scene import ImageInfo, geometry
 from sgplatform.store import Store, open_store
 

@@ -20,9 +20,9 @@ import torch
 from PIL import Image
 from transformers import AutoImageProcessor, DetrForObjectDetection
 
+from sgplatform.backbones.detr import DETR
 from sgplatform.images.finding import find_images
 from sgplatform.ingest import Pipeline, ingest_images
-from sgplatform.models.detectors.settings import DETR
 from sgplatform.store import open_store
 
 ROUNDS = 3
@@ -73,8 +73,9 @@ def act_like(cpu: str) -> None:
     """The libraries read their limits as they load, so the script starts again with them."""
     if not OLDER_CPUS[cpu].items() <= os.environ.items():
         os.execve(sys.executable, sys.orig_argv, os.environ | OLDER_CPUS[cpu])
-    torch.cpu._is_avx512_bf16_supported = lambda: False
-    torch.cpu._is_vnni_supported = lambda: cpu == "avx512"
+    hidden = ["avx512_bf16", *(["avx512_vnni", "avx_vnni"] if cpu == "avx2" else [])]
+    capabilities = {**torch.cpu.get_capabilities(), **dict.fromkeys(hidden, False)}
+    torch.cpu.get_capabilities = lambda: capabilities
 
 
 def main() -> None:

@@ -22,10 +22,10 @@ from PIL import Image
 from torch.utils.data import DataLoader
 from transformers import DetrForObjectDetection, DetrImageProcessor
 
+from sgplatform.backbones.detr import DETR
 from sgplatform.formats import write_scenes
 from sgplatform.images.finding import find_images
 from sgplatform.ingest import Pipeline
-from sgplatform.models.detectors.settings import DETR
 from sgplatform.scene import SceneGraph, geometry
 
 BATCH = 16

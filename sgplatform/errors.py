@@ -55,3 +55,8 @@ class StoreChangedError(StoreError):
 
 class StoreMemoryError(StoreError):
     """A query or transaction needs more memory than the database has."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough for a one-line message."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

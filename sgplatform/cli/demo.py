@@ -1,13 +1,11 @@
-from importlib.resources import files
 from pathlib import Path
 
 import click
 
 from sgplatform.cli._shared import current_store, say
+from sgplatform.images.samples import sample_photos
 
 DATASET = "demo"
-PHOTOS = ("coffee.png", "astronaut.png", "chelsea.png", "camera.png")
-"""scikit-image ships these. All are CC0 or in the public domain."""
 
 
 @click.command()
@@ -26,8 +24,8 @@ def command(context: click.Context, output: Path) -> None:
     from sgplatform.retrieval.search import find as search
 
     store = current_store(create=True, meanwhile="sgplatform.ingest.pipeline")
-    say(f"Ingesting {len(PHOTOS)} of scikit-image's photos. The first run downloads two models (260 MB).")
-    photos = tuple(str(files("skimage") / "data" / name) for name in PHOTOS)
+    photos = tuple(map(str, sample_photos()))
+    say(f"Ingesting {len(photos)} of scikit-image's photos. The first run downloads two models (260 MB).")
     context.invoke(ingest.command, paths=photos, dataset=DATASET)
 
     pattern = "cup on *"
@@ -35,7 +33,7 @@ def command(context: click.Context, output: Path) -> None:
     context.invoke(find.command, pattern=(pattern,), dataset=DATASET)
 
     best = next(search(store, pattern, dataset=DATASET), None)
-    name = best.name if best else PHOTOS[0]
+    name = best.name if best else Path(photos[0]).name
     say(f"\n$ sgp show {name}")
     context.invoke(show.command, image=best.image if best else photos[0], dataset=DATASET, output=output)
     say("\nNow try your own: sgp ingest FOLDER")

@@ -71,7 +71,7 @@ def _limits(context: click.Context, parameter: click.Parameter, values: tuple[st
 )
 @click.option("--per-predicate", is_flag=True, help="Give the recall of each predicate.")
 @click.option("--allow-seen", is_flag=True, help="Score a model even on images that it was trained on.")
-@click.option("--device", help="cpu, cuda or cuda:N. [default: CUDA when present]")
+@click.option("--device", help="cpu, cuda, cuda:N or mps. [default: CUDA when present]")
 @format_option
 def command(k: int, at: list[int], per_predicate: bool, output_format: str, **options: Any) -> None:
     """Score a model or a file of predictions, beside the counts-only baseline."""

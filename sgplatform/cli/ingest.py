@@ -28,7 +28,7 @@ _UNREAD_PICTURES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", "
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Your own detections, in COCO format. Only attributes and relations are predicted.",
 )
-@click.option("--device", help="cpu, cuda or cuda:N.  [default: CUDA when present]")
+@click.option("--device", help="cpu, cuda, cuda:N or mps.  [default: CUDA when present]")
 @click.option(
     "--workers", type=click.IntRange(1), help="Processes that share a device.  [default: what pays]"
 )

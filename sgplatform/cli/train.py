@@ -41,7 +41,7 @@ def _settings(_context: click.Context, _option: click.Parameter, given: tuple[st
     help="Such as network.members=2.",
 )
 @click.option("--out", type=click.Path(file_okay=False), help="Write to this new folder, not into the store.")
-@click.option("--device", help="cpu, cuda or cuda:N. [default: CUDA when present]")
+@click.option("--device", help="cpu, cuda, cuda:N or mps. [default: CUDA when present]")
 @format_option
 def command(
     epochs: int | None, seed: int | None, settings: dict[str, Any], output_format: str, **options: Any

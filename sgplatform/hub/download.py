@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sgplatform.errors import ModelError
+from sgplatform.errors import ModelError, first_line
 from sgplatform.hub import cache
 from sgplatform.hub.pins import PINS
 
@@ -81,6 +81,16 @@ def load_pretrained(loader: Any, name: str, files: Sequence[str] = (), **options
             reporting.enable_progress_bar()
 
 
+def load_detection_model(loader: Any, name: str) -> Any:
+    """In float32. Raises where transformers would leave some weights random."""
+    import torch
+
+    network, report = load_pretrained(loader, name, dtype=torch.float32, output_loading_info=True)
+    if missing := sorted(report["missing_keys"]):
+        raise ModelError(f"{name} is not a trained detector: its weights lack {missing[0]}")
+    return network
+
+
 def model_config(name: str) -> dict[str, Any]:
     with loading(name):
         return dict(json.loads((model_folder(name) / "config.json").read_bytes()))
@@ -108,16 +118,15 @@ def loading(name: str | Path) -> Iterator[None]:
     except ModelError:
         raise
     except Exception as error:
-        cause = (
-            f"{error} is missing" if isinstance(error, KeyError) else str(error).strip().partition("\n")[0]
-        )
+        cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
         raise ModelError(f"cannot load the model {name}: {cause}") from error
 
 
 def _download(name: str, files: Sequence[str], optional: Sequence[str]) -> Path:
     import huggingface_hub as hub
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # or requests describe the user's software and tools
     with loading(name), _silenced("huggingface_hub"):
         try:
             revision, etag = _served(name, WEIGHTS if WEIGHTS in files else files[0])

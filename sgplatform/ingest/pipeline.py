@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from sgplatform.backbones.batching import Batches
+from sgplatform.backbones.detr import DETR_FEATURES
 from sgplatform.backbones.device import pick_device
 from sgplatform.errors import InputError
 from sgplatform.images.decoding import file_digest, read_image
@@ -23,7 +24,6 @@ from sgplatform.ingest.streams import batched_by, in_threads
 from sgplatform.models.attributes.head import KIND, AttributeHead
 from sgplatform.models.detectors.base import Detector, Picture, scaled
 from sgplatform.models.detectors.loading import DetectorLike, chosen_detector
-from sgplatform.models.detectors.settings import DETR_FEATURES
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.loading import load_model
 from sgplatform.models.relations.selection import relate

@@ -9,13 +9,13 @@ from scipy.special import logit
 from torch import Tensor
 
 from sgplatform.backbones.device import mixed, training_dtype
+from sgplatform.backbones.loading import load_backbone
 from sgplatform.errors import InputError
 from sgplatform.evaluation.average_precision import mean_average_precision
 from sgplatform.models.detectors.base import KIND
 from sgplatform.models.detectors.dense import DenseSettings, added_classes, hints_of, merged_boxes
 from sgplatform.models.detectors.dense_network import DenseHead
-from sgplatform.models.detectors.detr import DetrDetector
-from sgplatform.models.detectors.settings import STRIDE, DetectorSettings
+from sgplatform.models.detectors.settings import STRIDE
 from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.modelzoo.settings import settings_from
 from sgplatform.priors.arrays import rows_of
@@ -41,7 +41,7 @@ def run(job: Job) -> Trained:
         learner.maps(view)
     curves = job.fit(learner.head, learner.loss, training, validation)
     metrics, threshold = learner.assess(validation)
-    settings = replace(learner.settings, features=learner.trunk.feature_version)
+    settings = replace(learner.settings, features=learner.trunk.version)
     if settings.keep_coco:
         settings = replace(settings, lift=round(float(logit(settings.min_score) - logit(threshold)), 3))
     else:
@@ -66,7 +66,7 @@ class Learner:
         self.labels = sorted({label for scene in scenes for label in scene.objects.labels})
         if not self.labels:
             raise InputError("a detector needs labelled boxes on image files; import with --images")
-        self.trunk = DetrDetector(DetectorSettings(self.settings.trunk), job.device)
+        self.trunk = load_backbone(self.settings.trunk, job.device)
         self._added = added_classes(self.labels, self.trunk.labels if self.settings.keep_coco else [])
         if not self._added:
             raise InputError(
@@ -143,7 +143,7 @@ class Learner:
         """Everything but the names of classes that the new data lacks."""
         card, weights = parent.card, dict(parent.weights)
         same = {key: getattr(self.settings, key) for key in ("width", "hidden")}
-        same["features"] = self.trunk.feature_version
+        same["features"] = self.trunk.version
         if card.architecture != ARCHITECTURE or any(card.settings[key] != its for key, its in same.items()):
             raise InputError(f"{card.name} is not a dense detector of this trunk, width and hidden size")
         old = card.vocabulary["labels"]

@@ -11,12 +11,12 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
+from sgplatform.backbones.base import Backbone
 from sgplatform.backbones.device import mixed
 from sgplatform.images.decoding import file_of, read_upright
 from sgplatform.models.detectors.base import Picture
 from sgplatform.models.detectors.dense import DenseSettings
 from sgplatform.models.detectors.dense_network import Reduction
-from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.settings import STRIDE
 from sgplatform.scene import ImageInfo, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints
@@ -86,10 +86,10 @@ def _spans(length: int) -> list[tuple[int, int]]:
 class ViewMaps:
     """Each view's reduced maps and DETR's slots, computed once for a given trunk and reduction."""
 
-    def __init__(self, trunk: DetrDetector, reduction: Reduction) -> None:
+    def __init__(self, trunk: Backbone, reduction: Reduction) -> None:
         self._trunk, self._reduction = trunk, reduction
         basis = hashlib.sha256(save(dict(reduction.state_dict()))).hexdigest()
-        self._kept = VectorCache("views", f"{trunk.feature_version} {basis}")
+        self._kept = VectorCache("views", f"{trunk.version} {basis}")
 
     @torch.no_grad()
     def __call__(self, view: View) -> tuple[list[Tensor], Tensor]:
@@ -97,9 +97,7 @@ class ViewMaps:
             packed = kept[view.key]
         else:
             trunk = self._trunk
-            with torch.autocast(trunk.device.type, enabled=False):
-                maps = trunk.maps([view.pixels()])
-                slots = trunk.slots(maps)
+            maps, slots = trunk([view.pixels().pixels])
             with mixed(trunk.device, trunk.dtype):
                 tensors = [*self._reduction(maps[1:]), slots]
             packed = save({str(row): tensor.contiguous() for row, tensor in enumerate(tensors)})
@@ -110,10 +108,10 @@ class ViewMaps:
 
 @torch.no_grad()
 def fit_reduction(
-    reduction: Reduction, trunk: DetrDetector, scenes: Sequence[SceneGraph], settings: DenseSettings
+    reduction: Reduction, trunk: Backbone, scenes: Sequence[SceneGraph], settings: DenseSettings
 ) -> None:
     """On cells from within boxes, so that small objects count as much as the sky. The result is kept."""
-    scenes, kept = scenes[-_SAMPLED_SCENES:], VectorCache("views", trunk.feature_version)
+    scenes, kept = scenes[-_SAMPLED_SCENES:], VectorCache("views", trunk.version)
     key = f"{fingerprint(scenes)} {settings.short_side} {settings.long_side}"
     if not kept.get_bytes([key]):
         random = np.random.default_rng(0)
@@ -128,7 +126,7 @@ def fit_reduction(
             samples.append(
                 [
                     level[0, :, (y * level.shape[2]).astype(int), (x * level.shape[3]).astype(int)].T.cpu()
-                    for level in trunk.maps([view.pixels()])[1:]
+                    for level in trunk([view.pixels().pixels]).maps[1:]
                 ]
             )
         reduction.fit([torch.cat(rows) for rows in zip(*samples, strict=True)])

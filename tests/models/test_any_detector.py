@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from skimage import data
 
+from sgplatform.backbones.detr import DETR, DETR_FEATURES, DetrBackbone
 from sgplatform.errors import InputError, ModelError
 from sgplatform.hub.download import load_pretrained
 from sgplatform.images.decoding import probe
@@ -19,9 +20,8 @@ from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.detectors.answers import objects_from
 from sgplatform.models.detectors.base import Picture
-from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.loading import chosen_detector, load_detector
-from sgplatform.models.detectors.settings import DETR, DETR_FEATURES, DetectorSettings
+from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.detectors.tiled import TiledDetector
 from sgplatform.models.detectors.tiles import TilingSettings
 from sgplatform.scene import ImageInfo, Objects, geometry
@@ -78,6 +78,7 @@ def test_a_transformers_detector_agrees_with_its_own_pipeline(kind, photo, tmp_p
     near = assert_among(ours, theirs["boxes"], theirs["scores"], (600, 400))
     names = np.array([model.config.id2label[row].lower() for row in theirs["labels"].tolist()])
     assert (near & (np.array(ours.labels)[:, None] == names)).any(axis=1).all()
+    print("RUNTIME", kind, detector.runtime.name)
     tiled = TiledDetector(detector, TilingSettings(True, size=384))
     assert len(found_by(tiled, photo, ours[:2])) > 2
 
@@ -99,6 +100,7 @@ def test_a_zero_shot_detector_agrees_with_its_own_pipeline(kind, photo, tmp_path
     inside = (theirs["boxes"][:, 1] < 400) & (theirs["boxes"][:, 3] > 0)
     assert_among(ours, theirs["boxes"][inside], theirs["scores"][inside], (600, 400))
     assert set(ours.labels) <= {"cat", "red cup"}
+    print("RUNTIME", kind, detector.runtime.name)
     assert len(found_by(TiledDetector(detector, TilingSettings(True, size=384)), photo))
     with pytest.raises(InputError, match="--classes"):
         chosen(tmp_path)
@@ -121,7 +123,7 @@ def test_a_detr_saved_by_transformers_keeps_the_fast_path(photo, tmp_path):
 
     load_pretrained(DetrForObjectDetection, DETR).save_pretrained(tmp_path)
     original, copy = (chosen(model, short_side=256, precision="half") for model in (DETR, tmp_path))
-    assert isinstance(copy, DetrDetector) and original.feature_version == DETR_FEATURES
+    assert isinstance(copy.backbone, DetrBackbone) and original.feature_version == DETR_FEATURES
     assert found_by(copy, photo).replace(sources=original.version) == found_by(original, photo)
 
 

@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 from torchvision import ops
 
+from sgplatform.backbones.detr import DETR
 from sgplatform.errors import InputError
 from sgplatform.evaluation import evaluate, evaluate_detector
 from sgplatform.images.decoding import probe
 from sgplatform.models.detectors.dense import DenseSettings, joined, lifted, merged_boxes
 from sgplatform.models.detectors.dense_boxes import moved, offsets_between, overlaps, sample_grids
 from sgplatform.models.detectors.loading import load_detector
-from sgplatform.models.detectors.settings import DETR, DetectorSettings
+from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import Objects, Relations, SceneGraph
 from sgplatform.training.dense_views import views_of
 from sgplatform.training.train import train

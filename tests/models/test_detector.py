@@ -11,14 +11,16 @@ from hypothesis import strategies as st
 from PIL import Image
 from skimage import data
 
+from sgplatform.backbones.detr import DETR
 from sgplatform.backbones.device import pick_device
+from sgplatform.backbones.pooling import pool_boxes
 from sgplatform.errors import InputError, ModelError
 from sgplatform.hub.download import load_pretrained, model_folder
 from sgplatform.images.decoding import probe
+from sgplatform.locations import cache_dir
 from sgplatform.models.detectors.cached import CachedDetector
 from sgplatform.models.detectors.loading import load_detector
-from sgplatform.models.detectors.pooling import pool_boxes
-from sgplatform.models.detectors.settings import DETR, DetectorSettings
+from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import Objects, SceneGraph, geometry
 from sgplatform.text.embeddings import embed_labels
 
@@ -31,10 +33,12 @@ def photo(tmp_path):
     return probe(tmp_path / "coffee.png")
 
 
+@pytest.mark.parametrize("runtime", ["auto", "torch"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-4), ("half", 0.03)])
-def test_it_agrees_with_transformers(photo, precision, tolerance):
+def test_it_agrees_with_transformers(photo, precision, tolerance, runtime, monkeypatch):
     from transformers import DetrForObjectDetection, DetrImageProcessor
 
+    monkeypatch.setenv("SGP_RUNTIME", runtime)
     detector = load_detector(replace(SMALL, precision=precision), "cpu")
     picture = detector.read(photo)
     ours = detector.detect([picture])[0].objects
@@ -66,9 +70,9 @@ def test_pooling_is_a_parabola_weighted_mean(corners, height, width):
     )
     weights = np.outer(steps * (1 - steps), steps * (1 - steps))
     expected = (maps[0].numpy()[:, rows[:, None], columns] * weights).sum(axis=(1, 2)) / weights.sum()
-    assert pool_boxes([maps], torch.tensor([[[x1, y1, x2, y2]]]))[0, 0].numpy() == pytest.approx(
-        expected, abs=0.01
-    )
+    for level in (maps, maps.contiguous(memory_format=torch.channels_last)):
+        pooled = pool_boxes([level], torch.tensor([[[x1, y1, x2, y2]]]))
+        assert pooled[0, 0].numpy() == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3000, 2), (2, 3000)])
@@ -83,6 +87,8 @@ def test_any_shape_runs(tmp_path, size):
 
 
 def test_the_cache_serves_without_the_file_and_never_keeps_an_edited_one(tmp_path, monkeypatch, photo):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / "compiled").symlink_to(cache_dir("compiled"))  # saves an export
     monkeypatch.setenv("SGP_CACHE", str(tmp_path / "cache"))
     scene = SceneGraph(photo, Objects([[10, 10, 200, 200]], ["cup"]))
     cached = CachedDetector(SMALL, "cpu")
@@ -125,7 +131,8 @@ def refuse(event, arguments):
         reached.append(event)
         raise OSError("no network")
 sys.addaudithook(refuse)
-from sgplatform.models import embeddings, hub
+from sgplatform.hub import download as hub
+from sgplatform.text import embeddings
 hub.model_folder({SMALL.model!r})
 embeddings.embed_labels(["cat"])
 assert not reached

@@ -4,37 +4,25 @@ import pickle
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from safetensors.torch import load_file
-from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sgplatform.backbones.cuda_graphs import Replayed
-from sgplatform.hub.download import WEIGHTS, model_folder
+from sgplatform.backbones.quantization import weight_limit
 from sgplatform.images.decoding import probe
 from sgplatform.models.detectors.base import scaled
-from sgplatform.models.detectors.detr_network import _attention_by_rows
 from sgplatform.models.detectors.loading import load_detector
-from sgplatform.models.detectors.resnet import HAS_ONEDNN, FrozenResNet, _max_pooled
-from sgplatform.models.detectors.resnet_int8 import Int8ResNet, measure_ranges
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import geometry
 
-needs_x86 = pytest.mark.skipif(not HAS_ONEDNN, reason="8 bits need an x86 CPU with AVX2")
+needs_x86 = pytest.mark.skipif(not weight_limit(), reason="8 bits need an x86 CPU with AVX2")
 
 
 @pytest.fixture
 def photos(data_dir):
     return list(map(probe, sorted((data_dir / "vrd" / "images").glob("*.jpg"))[:4]))
-
-
-@given(st.integers(1, 9), st.integers(1, 9))
-def test_max_pooling(height, width):
-    maps = torch.randn(2, height, width, 3, generator=torch.Generator().manual_seed(0)).permute(0, 3, 1, 2)
-    assert torch.equal(_max_pooled(maps), functional.max_pool2d(maps, 3, 2, 1))
 
 
 @given(st.tuples(*[st.integers(1, 60)] * 4))
@@ -44,18 +32,11 @@ def test_scaling_is_pillow_s(sides):
     assert np.abs(scaled(picture, sides[2:]) - expected).max() <= 2
 
 
-@pytest.mark.parametrize("tokens", [1, 256, 300])
-def test_attention(tokens):
-    parts = torch.randn(3, 2, 4, tokens, 8, generator=torch.Generator().manual_seed(0))
-    expected = functional.scaled_dot_product_attention(*parts)
-    assert torch.allclose(_attention_by_rows(*parts), expected, atol=1e-5)
-
-
 @needs_x86
 def test_8_bits_find_the_objects_of_float32(photos):
     quick, exact = (load_detector(DetectorSettings(precision=name), "cpu") for name in ("auto", "float32"))
-    assert quick.in_int8 and not exact.in_int8
-    assert not load_detector(DetectorSettings(precision="half"), "cpu").in_int8
+    assert (quick.backbone.runtime.name, exact.backbone.runtime.name) == ("openvino int8", "openvino float32")
+    assert "int8" not in load_detector(DetectorSettings(precision="half"), "cpu").backbone.runtime.name
     again = []
     for picture in map(quick.read, photos):
         ours, expected = (detector.detect([picture])[0].objects for detector in (quick, exact))
@@ -66,18 +47,13 @@ def test_8_bits_find_the_objects_of_float32(photos):
 
 
 @needs_x86
-@torch.no_grad()
-def test_measured_ranges_serve_other_pictures(photos):
-    detector = load_detector(DetectorSettings(short_side=448, precision="float32"), "cpu")
-    other, *seen = (
-        detector.network.normalised(torch.tensor(detector.read(each).pixels[None])) for each in photos
+def test_the_calibration_serves_other_pictures(photos):
+    quick, exact = (
+        load_detector(DetectorSettings(short_side=448, precision=name), "cpu") for name in ("auto", "float32")
     )
-    weights = load_file(model_folder(detector.own.trunk) / WEIGHTS)
-    weights = {name.partition("conv_encoder.model.")[2]: weight for name, weight in weights.items()}
-    exact = FrozenResNet(weights, other)
-    quick = Int8ResNet(weights, other, measure_ranges(exact, seen))
-    for ours, expected in zip(quick(other), exact(other), strict=True):
-        assert (ours - expected).norm() < 0.25 * expected.norm()
+    pixels = [quick.read(photos[0]).pixels]
+    for ours, expected in zip(quick.backbone(pixels).maps, exact.backbone(pixels).maps, strict=True):
+        assert (ours - expected).norm() < 0.15 * expected.norm()
 
 
 def test_a_detector_that_has_run_can_go_to_a_worker(photos):
@@ -99,6 +75,7 @@ class Steps(TorchDispatchMode):
 
 
 def test_what_a_cuda_graph_records_does_not_depend_on_the_picture(photos, monkeypatch):
+    monkeypatch.setenv("SGP_RUNTIME", "torch")
     detector = load_detector(DetectorSettings(short_side=320, precision="float32"), "cpu")
     picture = detector.read(photos[0])
     detector.detect([picture])

@@ -10,6 +10,7 @@ import pytest
 from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
 from safetensors.numpy import load_file, save
 
+from sgplatform.backbones.detr import DETR, DETR_FEATURES
 from sgplatform.errors import ModelError
 from sgplatform.hub.cache import file_hash, tensors_hash
 from sgplatform.hub.download import WEIGHTS, model_folder, weights_digest
@@ -18,7 +19,7 @@ from sgplatform.locations import bundled
 from sgplatform.models.attributes.teacher import DEFAULT_TEACHER
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
-from sgplatform.models.detectors.settings import DETR, DETR_FEATURES, DetectorSettings
+from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.relations.avr import AvrSettings
 from sgplatform.modelzoo.settings import read_toml
 from sgplatform.text.embeddings import DEFAULT_ENCODER
@@ -30,6 +31,7 @@ class Hub(BaseHTTPRequestHandler):
     """Its server has `revisions`, each a map of file names to contents. The last is the main branch."""
 
     def do_HEAD(self):
+        self.server.agents.add(self.headers["User-Agent"])
         *_, revision, file = self.path.split("/")
         revisions = self.server.revisions
         commit = list(revisions)[-1] if revision == "main" else revision
@@ -57,7 +59,7 @@ def detr():
 @pytest.fixture
 def hub(detr, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.revisions, server.in_transit = {}, lambda content: content
+        server.revisions, server.agents, server.in_transit = {}, set(), lambda content: content
         address = f"http://127.0.0.1:{server.server_port}"
         for name, value in {
             "ENDPOINT": address,
@@ -91,6 +93,15 @@ def test_a_pin_describes_what_the_hub_serves(name):
     weights = model_folder(name) / WEIGHTS
     assert tensors_hash(weights) == PINS[name].tensors_hash
     assert weights.parent.name != PINS[name].revision or file_hash(weights) == PINS[name].file_hash
+
+
+def test_a_download_does_not_describe_the_user_s_software(hub, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    assert "torch" in huggingface_hub.utils.build_hf_headers()["user-agent"]
+    hub.revisions = {LATER: revision(b"weights")}
+    model_folder("our/model")
+    assert hub.agents and not any("torch" in agent for agent in hub.agents)
+    assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
 
 
 def test_the_pinned_revision_is_fetched_although_main_has_other_weights(hub, detr):

@@ -5,8 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sgplatform.backbones.pooling import centre_weights
 from sgplatform.models.detectors.base import Picture
-from sgplatform.models.detectors.pooling import centre_weights
 from sgplatform.scene.geometry import Floats
 
 _GRID, _MARGIN = 20, 2

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from sgplatform.backbones.detr import DETR, DETR_FEATURES
 from sgplatform.errors import ModelError
 from sgplatform.hub.download import loading
 from sgplatform.models.attributes.colours import colour_features, colour_samples
@@ -15,7 +16,7 @@ from sgplatform.models.attributes.network import AttributeNetwork
 from sgplatform.models.attributes.people import PERSON, POSES, UNCLEAR, are_people, verdicts
 from sgplatform.models.detectors.base import Detections, Detector, Picture, scaled
 from sgplatform.models.detectors.loading import load_detector
-from sgplatform.models.detectors.settings import DETR, DETR_FEATURES, DetectorSettings
+from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.modelzoo.folder import Trained, digest_of
 from sgplatform.scene import Attributes, Objects
 from sgplatform.scene.geometry import Floats, Ints, Mask

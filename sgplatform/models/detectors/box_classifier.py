@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sgplatform.backbones.timm_backbone import Backbone
+from sgplatform.backbones.cached_features import CachedFeatures
 from sgplatform.errors import InputError, ModelError
 from sgplatform.hub.download import loading
 from sgplatform.modelzoo.folder import ModelCard, Trained
@@ -39,7 +39,7 @@ class ObjectClassifier(nn.Module):
     def __init__(self, settings: ClassifierSettings, labels: Sequence[str]) -> None:
         super().__init__()
         self.labels = tuple(labels)
-        self._backbone = Backbone(settings.backbone, settings.crop)
+        self._backbone = CachedFeatures(settings.backbone, settings.crop)
         size = self._backbone.crop_channels + 2
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("spread", torch.ones(size))

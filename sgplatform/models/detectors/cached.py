@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from sgplatform.backbones.crops import box_keys
+from sgplatform.backbones.detr import DETR
 from sgplatform.models.detectors.base import Detector
 from sgplatform.models.detectors.loading import load_detector
-from sgplatform.models.detectors.settings import DETR, DetectorSettings
+from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import Objects, SceneGraph
 from sgplatform.scene.layers import without_rows
 from sgplatform.vector_cache import VectorCache, Vectors

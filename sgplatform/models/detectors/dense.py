@@ -9,14 +9,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sgplatform.backbones.base import Features
 from sgplatform.backbones.cuda_graphs import Replayed
+from sgplatform.backbones.detr import DETR
 from sgplatform.backbones.device import mixed
 from sgplatform.errors import InputError, ModelError
 from sgplatform.hub.download import loading
+from sgplatform.models.detectors.backbone_detector import BackboneDetector
 from sgplatform.models.detectors.base import Picture
 from sgplatform.models.detectors.dense_network import HINTS, DenseHead, DenseShape, Hints
-from sgplatform.models.detectors.detr import DetrDetector
-from sgplatform.models.detectors.settings import DETR, DetectorSettings
+from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.modelzoo.folder import Trained, digest_of
 from sgplatform.modelzoo.settings import settings_from
 from sgplatform.scene import Objects, geometry
@@ -65,13 +67,14 @@ class DenseSettings(DenseShape):
             )
 
 
-class DenseDetector(DetrDetector):
+class DenseDetector(BackboneDetector):
     def __init__(self, settings: DetectorSettings, device: torch.device, folder: Path, name: str) -> None:
         trained = Trained.read(folder)
         self.card, self.own = trained.card, settings_from(DenseSettings, trained.card.settings, name)
         super().__init__(replace(settings, model=self.own.trunk), device)
         if self.feature_version != self.own.features:
             raise ModelError(f"{name} was trained on other weights of {self.own.trunk}; train it again")
+        self.device, self.dtype = device, self.backbone.dtype
         self.settings = replace(self.settings, model=settings.model)
         self.version = f"{name}@{digest_of(folder, self.card)}"
         self._classes = np.array(self.card.vocabulary["labels"])
@@ -84,15 +87,13 @@ class DenseDetector(DetrDetector):
         self.labels = [*coco, *self._classes[self._added].tolist()]
         self._answer = Replayed(self._answers, settings.cuda_graphs)
 
-    def _find(self, pictures: Sequence[Picture], maps: Sequence[Tensor]) -> list[Objects]:
-        slots = self.slots(maps) if self.own.keep_coco else None
+    def _find(self, pictures: Sequence[Picture], features: Features) -> list[Objects]:
+        slots = features.detections if self.own.keep_coco else None
         with mixed(self.device, self.dtype):
-            reduced = self._head.reduction(maps[1:])
+            reduced = self._head.reduction(features.maps[1:])
         answers = self._answer(*reduced, *([] if slots is None else [slots])).cpu().numpy()
         found = list(map(self._added_objects, pictures, answers))
-        if slots is None:
-            return found
-        return list(map(joined, map(self._objects_of, pictures, slots.cpu().numpy()), found))
+        return found if slots is None else list(map(joined, super()._find(pictures, features), found))
 
     def _answers(self, *inputs: Tensor) -> Tensor:
         """From the reduced maps and any slots, (B, K, 4 + C): corners in fractions, then chances."""
@@ -112,8 +113,8 @@ class DenseDetector(DetrDetector):
     @torch.no_grad()
     def chances(self, picture: Picture) -> Floats:
         """(N, C): the probability of each of the card's labels, for the picture's given boxes."""
-        maps = self.maps([picture])
-        slots = self.slots(maps) if self.own.keep_coco else None
+        maps, slots = self.backbone([picture.pixels])
+        slots = slots if self.own.keep_coco else None
         fractions = torch.from_numpy(picture.given.boxes / picture.extent).float().to(self.device)
         with mixed(self.device, self.dtype):
             pyramid = self._head.pyramid(self._head.reduction(maps[1:]), self.dtype)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sgplatform.backbones.cuda_graphs import constant
+from sgplatform.backbones.pooling import pool_boxes
 from sgplatform.models.detectors.dense_boxes import (
     moved,
     offsets_between,
@@ -21,7 +22,6 @@ from sgplatform.models.detectors.dense_boxes import (
     sizes_of,
     unsuppressed,
 )
-from sgplatform.models.detectors.pooling import pool_boxes
 
 STRIDES = (16, 32, 64)
 CELLS_A_BOX = 4

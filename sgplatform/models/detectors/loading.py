@@ -7,15 +7,16 @@ from pathlib import Path
 
 import torch
 
+from sgplatform.backbones.detr import DETR, is_resnet_detr
 from sgplatform.backbones.device import pick_device
 from sgplatform.errors import ModelError, NotFoundError
 from sgplatform.hub.download import model_config
+from sgplatform.models.detectors.backbone_detector import BackboneDetector
 from sgplatform.models.detectors.base import KIND, Detector
-from sgplatform.models.detectors.detr import DetrDetector
 from sgplatform.models.detectors.function import REFERENCE, Function, FunctionDetector, function_named
-from sgplatform.models.detectors.pretrained import PretrainedDetector, is_plain_detr
+from sgplatform.models.detectors.pretrained import PretrainedDetector
 from sgplatform.models.detectors.relabelled import Relabelled
-from sgplatform.models.detectors.settings import DETR, DetectorSettings
+from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.modelzoo.folder import read_card
 from sgplatform.modelzoo.lookup import FoundModel, find_model
 from sgplatform.modelzoo.versions import ModelStore
@@ -66,8 +67,8 @@ def trained_detector(model: str, store: ModelStore | None = None) -> FoundModel 
 
 
 def _pretrained(settings: DetectorSettings, device: torch.device) -> Detector:
-    if is_plain_detr(settings.model):
-        return DetrDetector(settings, device)
+    if is_resnet_detr(settings.model):
+        return BackboneDetector(settings, device)
     from sgplatform.models.detectors.zero_shot import ZERO_SHOT
 
     return ZERO_SHOT.get(model_config(settings.model).get("model_type", ""), PretrainedDetector)(

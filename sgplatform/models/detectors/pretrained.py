@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 import torch
-from safetensors import safe_open
 from torch import Tensor
 
+from sgplatform.backbones.device import fast_dtype
+from sgplatform.backbones.network_spec import NetworkSpec, noise_examples
+from sgplatform.backbones.runtime import Runtime
 from sgplatform.errors import ModelError
 from sgplatform.hub.download import (
-    WEIGHTS,
     load_pretrained,
-    loading,
-    model_config,
     model_folder,
     weights_digest,
 )
 from sgplatform.models.detectors.base import Detections, Detector, Picture, distinct, without_features
 from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.transformers_modules import DetectionModule
 from sgplatform.names import normalise
+from sgplatform.scene.geometry import Floats
 
 Answer = tuple[Tensor, Tensor, Tensor]
 """For one picture: corners in fractions of the network's input, class numbers and scores."""
@@ -38,25 +39,12 @@ _MIN_SCORES = {
 _GPU_BATCH = 8
 
 
-def is_plain_detr(name: str) -> bool:
-    """Whether `DetrDetector` can run it: an undilated timm ResNet of bottlenecks, and DETR's usual layers."""
-    config = model_config(name)
-    backbone = config.get("backbone_config") or config
-    usual = {"model_type": "detr", "activation_function": "relu", "position_embedding_type": "sine"}
-    if config.get("dilation") or backbone.get("output_stride") not in (None, 32) or "id2label" not in config:
-        return False
-    if any(config.get(key, value) != value for key, value in usual.items()):
-        return False
-    with loading(name), safe_open(model_folder(name) / WEIGHTS, "pt") as weights:
-        names = weights.keys()
-    as_in_timm = "model.backbone.conv_encoder.model.layer1.0.conv3.weight" in names
-    return as_in_timm and backbone.get("backbone") in ("resnet50", "resnet101", "resnet152")
-
-
 class PretrainedDetector(Detector):
-    """Runs in float32 with the model's own processor. A model that has one input size gets that size."""
+    """Runs with the model's own processor, in float32 unless asked for half. It keeps a fixed input size."""
 
     AUTO_CLASS = "AutoModelForObjectDetection"
+    MODULE = DetectionModule
+    HALF_PRECISIONS: tuple[str, ...] = ("half",)
 
     def __init__(self, settings: DetectorSettings, device: torch.device) -> None:
         from transformers import AutoConfig, AutoImageProcessor
@@ -83,14 +71,12 @@ class PretrainedDetector(Detector):
         self.batch_size = _GPU_BATCH if device.type == "cuda" else 1
 
     @cached_property
-    def _network(self) -> Any:
-        import transformers
-
-        name, loader = self.settings.model, getattr(transformers, self.AUTO_CLASS)
-        network, report = load_pretrained(loader, name, dtype=torch.float32, output_loading_info=True)
-        if missing := sorted(report["missing_keys"]):  # transformers would leave them random
-            raise ModelError(f"{name} is not a trained detector: its weights lack {missing[0]}")
-        return network.to(self._device)
+    def runtime(self) -> Runtime:
+        first, second = (self._inputs(pixels)[0] for (pixels,) in noise_examples())
+        examples = tuple(first.values()), tuple(second.values())
+        spec = NetworkSpec(self.settings.model, self.MODULE, (self.AUTO_CLASS, tuple(first)), examples)
+        precision = "half" if self.settings.precision in self.HALF_PRECISIONS else "float32"
+        return Runtime(spec, self._device, fast_dtype(self._device, precision))
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
         if "shortest_edge" in self._size:
@@ -103,9 +89,20 @@ class PretrainedDetector(Detector):
 
     @torch.no_grad()
     def detect(self, pictures: Sequence[Picture]) -> list[Detections]:
+        pixels = torch.from_numpy(np.stack([picture.pixels for picture in pictures]))
+        inputs, padding = self._inputs(pixels.to(self._device))
+        answers = self._answers([each.float() for each in self.runtime(*inputs.values())])
+        results = []
+        for picture, answer in zip(pictures, answers, strict=True):
+            corners, classes, scores = (column.cpu().numpy() for column in answer)
+            found = self.best_objects(picture, corners * padding, np.array(self.labels)[classes], scores)
+            results.append(without_features(picture, found[:0] if picture.blank else found[distinct(found)]))
+        return results
+
+    def _inputs(self, pixels: Tensor) -> tuple[dict[str, Tensor], Floats]:
+        """The network's inputs for bytes (B, H, W, 3), and the factors by which padding has grown them."""
         from torchvision.transforms.v2.functional import resize
 
-        pixels = torch.from_numpy(np.stack([picture.pixels for picture in pictures])).to(self._device)
         pixels = pixels.permute(0, 3, 1, 2)
         if has_one_size := "shortest_edge" not in self._size:  # a tile comes at its own size
             pixels = resize(pixels, self.input_size(*pixels.shape[:1:-1])[::-1])
@@ -114,18 +111,14 @@ class PretrainedDetector(Detector):
             do_resize=has_one_size,
             input_data_format="channels_first",
             return_tensors="pt",
-        ).to(self._device)
-        padding = np.tile(np.divide(inputs["pixel_values"].shape[:1:-1], pixels.shape[:1:-1]), 2)
-        results = []
-        for picture, answer in zip(pictures, self._answers(inputs), strict=True):
-            corners, classes, scores = (column.cpu().numpy() for column in answer)
-            found = self.best_objects(picture, corners * padding, np.array(self.labels)[classes], scores)
-            results.append(without_features(picture, found[:0] if picture.blank else found[distinct(found)]))
-        return results
+        )
+        return dict(inputs), np.tile(np.divide(inputs["pixel_values"].shape[:1:-1], pixels.shape[:1:-1]), 2)
 
-    def _answers(self, inputs: Any) -> list[Answer]:
-        unit = [(1, 1)] * len(inputs["pixel_values"])
+    def _answers(self, outputs: Sequence[Tensor]) -> list[Answer]:
+        logits, boxes = outputs
         results = self._processor.post_process_object_detection(
-            self._network(**inputs), threshold=self.settings.min_score, target_sizes=unit
+            SimpleNamespace(logits=logits, pred_boxes=boxes),
+            threshold=self.settings.min_score,
+            target_sizes=[(1, 1)] * len(boxes),
         )
         return [(its["boxes"], its["labels"], its["scores"]) for its in results]

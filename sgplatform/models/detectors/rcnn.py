@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from sgplatform.backbones.device import fast_dtype
+from sgplatform.backbones.pooling import pool_boxes
 from sgplatform.errors import ModelError
 from sgplatform.hub.download import loading
 from sgplatform.models.detectors.base import Detections, Detector, Picture
-from sgplatform.models.detectors.pooling import pool_boxes
 from sgplatform.models.detectors.rcnn_network import RcnnNetwork
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.settings import DetectorSettings

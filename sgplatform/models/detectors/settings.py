@@ -9,9 +9,6 @@ from sgplatform.names import normalise
 
 STRIDE = 32
 LONGEST_SIDE = 4096
-DETR = "facebook/detr-resnet-50"
-DETR_FEATURES = "detr-pooled@830f5e2e"
-"""Its `feature_version`, which the bundled heads were trained on."""
 OWN_SIDE, OWN_SCORE = 0, -1.0
 """Stand for a number that was not given. Loading a detector fills in its own."""
 

@@ -1,19 +1,20 @@
 """Detectors that find what a list of names says: OWL-ViT, OWLv2 and Grounding DINO."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
 
 import torch
 from torch import Tensor
 from torchvision.ops import box_convert
 
-from sgplatform.backbones.device import fast_dtype, mixed
 from sgplatform.errors import InputError
 from sgplatform.hub.download import load_pretrained, model_folder
 from sgplatform.models.detectors.pretrained import Answer, PretrainedDetector
 from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.transformers_modules import OwlVisionModule
+from sgplatform.scene.geometry import Floats
 
 _TOKENIZER_FILES = ("tokenizer.json", "special_tokens_map.json", "vocab.json", "vocab.txt", "merges.txt")
 _TEXTS_AT_ONCE = 256
@@ -42,24 +43,26 @@ class ZeroShotDetector(PretrainedDetector):
 class OwlDetector(ZeroShotDetector):
     """The names are embedded once, not for each picture. The vision tower runs in 16 bits."""
 
+    MODULE = OwlVisionModule
+    HALF_PRECISIONS = ("half", "auto")
+
     @cached_property
     def _queries(self) -> Tensor:
         texts = [f"a photo of a {label}" for label in self.labels]
         length = self._config.text_config.max_position_embeddings
         tokens = self._tokenizer(texts, padding=True, max_length=length, truncation=True, return_tensors="pt")
-        tower = getattr(self._network, self._config.model_type)
+        tower = getattr(self.runtime.module.model, self._config.model_type)
         columns = (
             tokens[name].to(self._device).split(_TEXTS_AT_ONCE) for name in ("input_ids", "attention_mask")
         )
         pooled = [tower.text_model(*some).pooler_output for some in zip(*columns, strict=True)]
         return tower.text_projection(torch.cat(pooled))
 
-    def _answers(self, inputs: Any) -> list[Answer]:
-        with mixed(self._device, fast_dtype(self._device, self.settings.precision)):
-            grid = self._network.image_embedder(inputs["pixel_values"])[0].float()
+    def _answers(self, outputs: Sequence[Tensor]) -> list[Answer]:
+        (grid,), model = outputs, self.runtime.module.model
         patches = grid.flatten(1, 2)
-        logits = self._network.class_predictor(patches, self._queries[None])[0]
-        return self._best(self._network.box_predictor(patches, grid), logits)
+        logits = model.class_predictor(patches, self._queries[None])[0]
+        return self._best(model.box_predictor(patches, grid), logits)
 
 
 class GroundingDetector(ZeroShotDetector):
@@ -77,11 +80,14 @@ class GroundingDetector(ZeroShotDetector):
         edges = torch.tensor([0, *accumulate(map(len, phrases))], device=device)[:, None]
         self._tokens, self._words = tokens, (starts >= edges[:-1]) & (ends <= edges[1:] - 2) & (ends > starts)
 
-    def _answers(self, inputs: Any) -> list[Answer]:
-        text = {name: rows.expand(len(inputs["pixel_values"]), -1) for name, rows in self._tokens.items()}
-        outputs = self._network(**inputs, **text)
-        logits = outputs.logits[..., None, : self._words.shape[1]].masked_fill(~self._words, -torch.inf)
-        return self._best(outputs.pred_boxes, logits.amax(dim=-1))
+    def _inputs(self, pixels: Tensor) -> tuple[dict[str, Tensor], Floats]:
+        inputs, padding = super()._inputs(pixels)
+        return inputs | {name: rows.repeat(len(pixels), 1) for name, rows in self._tokens.items()}, padding
+
+    def _answers(self, outputs: Sequence[Tensor]) -> list[Answer]:
+        logits, boxes = outputs
+        logits = logits[..., None, : self._words.shape[1]].masked_fill(~self._words, -torch.inf)
+        return self._best(boxes, logits.amax(dim=-1))
 
 
 ZERO_SHOT: dict[str, type[ZeroShotDetector]] = {

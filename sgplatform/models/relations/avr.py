@@ -19,8 +19,8 @@ from scipy.special import softmax
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sgplatform.backbones.cached_features import CachedFeatures
 from sgplatform.backbones.device import fast_dtype
-from sgplatform.backbones.timm_backbone import Backbone
 from sgplatform.errors import InputError
 from sgplatform.models.relations import avr_layers as layers
 from sgplatform.models.relations.base import PairScores
@@ -88,7 +88,7 @@ class Network(RelationNetwork):
         self.register_buffer("saw_pixels", torch.tensor(False))
         width, sizes, map_channels = settings.width, {}, 0
         if settings.visual:
-            self._backbone = Backbone(settings.backbone, settings.short_side)
+            self._backbone = CachedFeatures(settings.backbone, settings.short_side)
             sizes["visual"], map_channels = width, self._backbone.map_channels
             self.visual = layers.VisualBranch(map_channels, settings.channels, width, settings.dropout)
         if settings.spatial:

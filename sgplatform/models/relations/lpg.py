@@ -161,7 +161,7 @@ class Network(RelationNetwork):
         graph = self._graph(scene)
         chosen = graph.edge_index.T.numpy() if pairs is None else pairs
         nodes, parts = self._nodes(graph), torch.tensor(chosen, device=self.device).split(PAIRS_PER_BATCH)
-        logits = torch.cat([self.classifier(nodes[part].flatten(1)) for part in parts]).double().cpu()
+        logits = torch.cat([self.classifier(nodes[part].flatten(1)) for part in parts]).cpu().double()
         if self.settings.ranking == "learned":
             return PairScores(
                 chosen, logits[:, 1:].softmax(dim=1).numpy(), 1 - logits.softmax(dim=1)[:, 0].numpy()

@@ -1,0 +1,120 @@
+"""A network compiled for this CPU by OpenVINO, and the cache of such networks."""
+
+import hashlib
+import logging
+import platform
+import sys
+import threading
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sgplatform.backbones.device import cpu_capabilities
+from sgplatform.backbones.export import cpu_options, exported, import_openvino
+from sgplatform.backbones.network_spec import CannotCompileError, NetworkSpec, source_digest
+from sgplatform.backbones.quantization import SCALE_OUTPUT, quantized, weight_limit
+from sgplatform.errors import first_line
+from sgplatform.file_io import replacing
+from sgplatform.locations import cache_dir
+
+Blob = NDArray[np.uint8]
+_CHECKSUM_BYTES = 4
+_FAILED = b"cannot compile: "
+"""Starts the entry of a network that does not export, so that no later run tries again."""
+
+
+class CompiledNetwork:
+    """Takes and gives batches like the torch network, and runs one item at a time."""
+
+    def __init__(self, spec: NetworkSpec, dtype: torch.dtype) -> None:
+        self._dtype, self.is_int8 = dtype, bool(spec.int8 and weight_limit())
+        ov = import_openvino()
+        self._core = ov.Core()
+        self._blob = blob = _cached(self._file(spec), lambda: self._compile(spec))  # it holds the weights
+        if bytes(blob[: len(_FAILED)]) == _FAILED:
+            raise CannotCompileError(
+                f"OpenVINO cannot run {spec.model} ({bytes(blob[len(_FAILED) :]).decode()})"
+            )
+        try:
+            model = self._core.import_model(ov.Tensor(blob, shared_memory=True), "CPU", cpu_options(dtype))
+        except RuntimeError as error:
+            raise CannotCompileError(f"OpenVINO cannot load {spec.model} ({first_line(error)})") from error
+        self._request, self._lock = model.create_infer_request(), threading.Lock()
+        ports = {name: index for index, port in enumerate(model.outputs) for name in port.get_names()}
+        scales = [ports.get(SCALE_OUTPUT.format(index)) for index in range(len(model.outputs))]
+        self._scales = scales[: scales.count(None)]
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        items = [self._infer(item) for item in zip(*(each.split(1) for each in inputs), strict=True)]
+        return items[0] if len(items) == 1 else [torch.cat(parts) for parts in zip(*items, strict=True)]
+
+    def _infer(self, inputs: tuple[Tensor, ...]) -> list[Tensor]:
+        arrays = [each.contiguous().numpy() for each in inputs]
+        with self._lock:  # the outputs are the request's own buffers until they are copied
+            results = self._request.infer(arrays, share_inputs=True, share_outputs=True).to_tuple()
+            outputs = list(map(torch.from_numpy, results))
+            return [
+                output.clone()
+                if scale is None
+                else output.to(self._dtype).mul_(outputs[scale].to(self._dtype))
+                for output, scale in zip(outputs, self._scales, strict=False)
+            ]
+
+    def _file(self, spec: NetworkSpec) -> Path:
+        """Compiled code is specific to a CPU, and machines may share a cache folder."""
+        cpu = sorted(name for name, has in cpu_capabilities().items() if has is True) or platform.node()
+        libraries = [version(name) for name in ("openvino", "torch", "transformers", "timm")]
+        code = [source_digest(each) for each in (exported, quantized)]
+        key = repr((spec.key(), self._dtype, self.is_int8, cpu, libraries, code))
+        return cache_dir("compiled") / hashlib.sha256(key.encode()).hexdigest()[:24]
+
+    def _compile(self, spec: NetworkSpec) -> bytes:
+        if sys.stderr.isatty():
+            logging.getLogger(__name__).warning("Compiling %s for this CPU, once", spec.model)
+        network = spec.module()
+        try:
+            model: Any = exported(self._core, network, spec.examples)
+            if spec.int8 and self.is_int8:
+                model = quantized(self._core, model, spec.int8)
+            return self._core.compile_model(model, "CPU", cpu_options(self._dtype)).export_model().getvalue()
+        except (MemoryError, OSError):
+            raise  # these may pass, so they are not cached
+        except Exception as error:
+            return _FAILED + first_line(error)[:160].encode()
+
+
+def _cached(file: Path, make: Callable[[], bytes]) -> Blob:
+    """The file's content. If it is missing or damaged, one process makes it while the others wait."""
+    if (blob := _read_checked(file)) is not None:
+        return blob
+    with FileLock(file.with_suffix(".lock")):
+        if (blob := _read_checked(file)) is not None:
+            return blob
+        content = make()
+        # Others may have the old file mapped, so it is replaced whole. On a full disk, go on without it.
+        with suppress(OSError), replacing(file) as staged:
+            staged.write_bytes(content + _checksum(content))
+    return np.frombuffer(bytearray(content), np.uint8)
+
+
+def _read_checked(file: Path) -> Blob | None:
+    """Mapped, so that loading copies nothing and workers share the pages."""
+    with suppress(OSError, ValueError):
+        mapped = np.memmap(file, np.uint8, "c")
+        blob = mapped[:-_CHECKSUM_BYTES]
+        if len(blob) and bytes(mapped[-_CHECKSUM_BYTES:]) == _checksum(blob.data):
+            return blob
+    return None
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)

@@ -1,0 +1,70 @@
+"""Converts a torch module to an OpenVINO model, through `torch.export`."""
+
+import io
+import sys
+import warnings
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any
+
+import torch
+from torch import nn
+
+from sgplatform.backbones.device import mixed
+from sgplatform.backbones.network_spec import CannotCompileError, Inputs
+from sgplatform.errors import first_line
+
+_TOLERANCE = 1e-2
+_LARGEST = 1e4
+"""Stands for infinity, as in masked logits."""
+
+
+def import_openvino() -> Any:
+    """The only way that we import it: on import it sends usage statistics, if its telemetry package loads."""
+    hidden = sys.modules.setdefault("openvino_telemetry", None) is None  # type: ignore[arg-type]
+    try:
+        import openvino.passes
+    except (ImportError, OSError) as error:
+        raise CannotCompileError(f"OpenVINO is not available ({first_line(error)})") from error
+    finally:
+        if hidden:
+            sys.modules.pop("openvino_telemetry", None)
+    return openvino
+
+
+def cpu_options(dtype: torch.dtype) -> dict[str, object]:
+    return {
+        "INFERENCE_PRECISION_HINT": "bf16" if dtype == torch.bfloat16 else "f32",
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "ENABLE_CPU_PINNING": False,  # several workers would be pinned to the same cores
+    }
+
+
+def exported(core: Any, network: nn.Module, examples: tuple[Inputs, Inputs]) -> Any:
+    """Raises if the network does not export, or if the export disagrees with it on the second example."""
+    first, second = examples
+    shapes = [
+        [side if side == other else -1 for side, other in zip(one.shape, two.shape, strict=True)]
+        for one, two in zip(first, second, strict=True)
+    ]
+    dynamic = [{axis: torch.export.Dim.AUTO for axis, side in enumerate(its) if side < 0} for its in shapes]
+    with (
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.random.fork_rng(devices=[]),
+        mixed(torch.device("cpu"), torch.float32),
+        warnings.catch_warnings(action="ignore"),
+        redirect_stdout(io.StringIO()),  # a failed export prints its whole graph
+        redirect_stderr(io.StringIO()),
+    ):
+        expected = network(*second)
+        program = torch.export.export(network, first, dynamic_shapes=dynamic)
+        model = import_openvino().convert_model(program)
+    model.reshape(dict(enumerate(shapes)))
+    # An export can silently hold only for the size that it saw.
+    compiled = core.compile_model(model, "CPU", cpu_options(torch.float32))
+    results = compiled([each.contiguous().numpy() for each in second]).to_tuple()
+    for result, reference in zip(map(torch.from_numpy, results), expected, strict=True):
+        result, reference = (each.float().clamp(-_LARGEST, _LARGEST) for each in (result, reference))
+        if result.shape != reference.shape or not result.dist(reference) <= _TOLERANCE * reference.norm():
+            raise CannotCompileError("its export gives other results than torch")
+    return model
