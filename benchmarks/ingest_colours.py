@@ -1,6 +1,6 @@
 """How often the attribute head's top colour is one that Visual Genome's annotators gave, on their boxes.
 
-python benchmarks/ingest_colours.py DATA/vg [--model NAME] [--without-features]
+python benchmarks/ingest_colours.py DATA/vg [--model NAME] [--other-detector]
 
 An object that gets no colour, as a person never does, counts as wrong.
 """
@@ -21,10 +21,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default="")
-    parser.add_argument("--without-features", action="store_true", help="as with a detector that has none")
+    parser.add_argument("--other-detector", action="store_true", help="features from the smaller, extra pass")
     options = parser.parse_args()
     profile = Profile(attributes=AttributeSettings(model=options.model, min_score=0))
-    pipeline = Pipeline(profile, detector=(lambda _: None) if options.without_features else None)
+    pipeline = Pipeline(profile, detector=(lambda _: None) if options.other_detector else None)
     annotations, images = options.folder / "scene_graphs.json", options.folder / "images"
     answers: list[tuple[set[str], str | None, float]] = []
     for truth in read_scenes("vg", annotations, images=images, report=ImportReport()):

@@ -51,6 +51,12 @@ def _is_usable(snapshot: Path, name: str, files: Sequence[str]) -> bool:
         return cache.has_hash(weights, cache.tensors_hash, pin.tensors_hash)
 
 
+def portable_name(name: str) -> str:
+    """A hub name as it is, and a folder as an absolute path, for a card that is read from elsewhere."""
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else name
+
+
 def weights_digest(name: str) -> str:
     """A short hash of the weights' file, which is the same for a hub model and a copy of it.
 

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 
 from sgplatform.backbones.batching import Batches
-from sgplatform.backbones.detr import DETR_FEATURES
 from sgplatform.backbones.device import pick_device
 from sgplatform.errors import InputError
 from sgplatform.images.decoding import file_digest, read_image
@@ -23,6 +22,7 @@ from sgplatform.ingest.profile import ProfileLike, load_profile
 from sgplatform.ingest.streams import batched_by, in_threads
 from sgplatform.models.attributes.head import KIND, AttributeHead
 from sgplatform.models.detectors.base import Detector, Picture, scaled
+from sgplatform.models.detectors.features import FeatureExtractor
 from sgplatform.models.detectors.loading import DetectorLike, chosen_detector
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.loading import load_model
@@ -85,6 +85,14 @@ class Pipeline:
         if self.profile.attributes.enabled:
             found = find_model(store, self.profile.attributes.model or None, kind=KIND)
             self.head = AttributeHead(found.folder, found.name, self.device, self.detector)
+        needed = [model.backbone] if model.backbone else []
+        if self.head and self.head.backbone:
+            needed.append((self.head.backbone, self.head.feature_version))
+        self._extractors = {
+            version: FeatureExtractor(backbone, version, self.detector, self.device)
+            for backbone, version in needed
+            if version != self.detector.feature_version
+        }
         self._batches = Batches(self.detector.batch_size)
 
     def version(self, given: Objects | None = None) -> str:
@@ -106,6 +114,7 @@ class Pipeline:
                 }
                 for table in tables.values()
             ]
+            + sorted(self._extractors)
         )
 
     def scene(self, path: str | ImagePath, objects: Objects | None = None) -> SceneGraph:
@@ -174,14 +183,16 @@ class Pipeline:
 
     def _predict(self, batch: Sequence[Picture], *, only_given: bool) -> list[SceneGraph]:
         found = self.detector.detect(batch)
+        extracted = {version: extract(batch, found) for version, extract in self._extractors.items()}
         described = [Attributes()] * len(batch)
         if self.head:
-            described = self.head.describe(batch, found, self.profile.attributes)
+            seen = extracted.get(self.head.feature_version, found)
+            described = self.head.describe(batch, seen, self.profile.attributes)
         scenes = [
             SceneGraph(
                 picture.image,
                 its.objects,
-                attributes=attributes,
+                attributes=attributes[attributes.owners < len(its.objects)],
                 predicted_by=self.version(picture.given if only_given else None),
             )
             for picture, its, attributes in zip(batch, found, described, strict=True)
@@ -190,11 +201,8 @@ class Pipeline:
             scenes = [
                 each.keep_objects(np.arange(len(its.given))) for each, its in zip(scenes, batch, strict=True)
             ]
-        # A pixel branch has learned DETR's features, and does without any others.
-        width = None if self.detector.feature_version == DETR_FEATURES else 0
-        features = [
-            its.features[: len(each.objects), :width] for its, each in zip(found, scenes, strict=True)
-        ]
+        seen = extracted.get(self.model.backbone[1], found) if self.model.backbone else found
+        features = [its.features[: len(each.objects)] for its, each in zip(seen, scenes, strict=True)]
         pairs = [self._pruner.pairs(scene.objects) for scene in scenes] if self._pruner else None
         return relate(self.model, scenes, self.profile.relations, pairs=pairs, features=features)
 

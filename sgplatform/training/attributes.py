@@ -13,13 +13,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from sgplatform.backbones.detr import DETR
 from sgplatform.errors import InputError
+from sgplatform.hub.download import portable_name
 from sgplatform.models.attributes.colours import colour_features, colour_samples
 from sgplatform.models.attributes.head import KIND
 from sgplatform.models.attributes.network import AttributeNetwork
 from sgplatform.models.attributes.people import names_a_person
 from sgplatform.models.detectors.cached import CachedDetector
-from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.modelzoo.settings import settings_from
 from sgplatform.names import HUMAN
@@ -37,7 +38,7 @@ _GENERAL_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Settings:
-    detector: str = DetectorSettings.model
+    backbone: str = DETR
     hidden: int = 128
     dropout: float = 0.4
     label_dropout: float = 0.5
@@ -77,7 +78,7 @@ def run(job: Job) -> Trained:
             + (f"; to learn from predictions, give --source {others[0]}" if others else "")
         )
     labels = sorted({label for scene in training for label in scene.objects.labels})
-    detector = CachedDetector(DetectorSettings(settings.detector), job.device)
+    detector = CachedDetector.of_backbone(settings.backbone, job.device)
     learned, checked = (
         [
             example
@@ -109,7 +110,10 @@ def run(job: Job) -> Trained:
     card = ModelCard(
         kind=KIND,
         architecture="roi-head",
-        settings={"features": detector.detector.feature_version},
+        settings={
+            "backbone": portable_name(settings.backbone),
+            "features": detector.detector.feature_version,
+        },
         vocabulary={"labels": labels, "attributes": names},
         data={"objects": len(learned), "fingerprint": fingerprint(training + validation)},
         metrics=_metrics(network, _stacked(checked)) if checked else {},

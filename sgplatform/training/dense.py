@@ -14,7 +14,7 @@ from sgplatform.errors import InputError
 from sgplatform.evaluation.average_precision import mean_average_precision
 from sgplatform.models.detectors.base import KIND
 from sgplatform.models.detectors.dense import DenseSettings, added_classes, hints_of, merged_boxes
-from sgplatform.models.detectors.dense_network import DenseHead
+from sgplatform.models.detectors.dense_network import DenseHead, head_levels
 from sgplatform.models.detectors.settings import STRIDE
 from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.modelzoo.settings import settings_from
@@ -67,12 +67,13 @@ class Learner:
         if not self.labels:
             raise InputError("a detector needs labelled boxes on image files; import with --images")
         self.trunk = load_backbone(self.settings.trunk, job.device)
+        self.settings = replace(self.settings, keep_coco=self.settings.keep_coco and bool(self.trunk.labels))
         self._added = added_classes(self.labels, self.trunk.labels if self.settings.keep_coco else [])
         if not self._added:
             raise InputError(
                 "DETR has all of these classes already; to learn them anew, --set network.keep_coco=false"
             )
-        self.head = DenseHead(self.settings, len(self.labels))
+        self.head = DenseHead(self.settings, len(self.labels), self.trunk.channels[head_levels(self.trunk)])
         if job.parent:
             self._inherit(job.parent)
         else:

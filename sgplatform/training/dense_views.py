@@ -16,7 +16,7 @@ from sgplatform.backbones.device import mixed
 from sgplatform.images.decoding import file_of, read_upright
 from sgplatform.models.detectors.base import Picture
 from sgplatform.models.detectors.dense import DenseSettings
-from sgplatform.models.detectors.dense_network import Reduction
+from sgplatform.models.detectors.dense_network import Reduction, head_levels
 from sgplatform.models.detectors.settings import STRIDE
 from sgplatform.scene import ImageInfo, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints
@@ -99,7 +99,10 @@ class ViewMaps:
             trunk = self._trunk
             maps, slots = trunk([view.pixels().pixels])
             with mixed(trunk.device, trunk.dtype):
-                tensors = [*self._reduction(maps[1:]), slots]
+                tensors = [
+                    *self._reduction(maps[head_levels(trunk)]),
+                    torch.empty(1, 0, 6) if slots is None else slots,
+                ]
             packed = save({str(row): tensor.contiguous() for row, tensor in enumerate(tensors)})
             self._kept.put_bytes({view.key: packed})
         *reduced, slots = (tensor.to(self._trunk.device) for _, tensor in sorted(load(packed).items()))
@@ -126,7 +129,7 @@ def fit_reduction(
             samples.append(
                 [
                     level[0, :, (y * level.shape[2]).astype(int), (x * level.shape[3]).astype(int)].T.cpu()
-                    for level in trunk([view.pixels().pixels]).maps[1:]
+                    for level in trunk([view.pixels().pixels]).maps[head_levels(trunk)]
                 ]
             )
         reduction.fit([torch.cat(rows) for rows in zip(*samples, strict=True)])

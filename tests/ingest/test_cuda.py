@@ -123,7 +123,7 @@ def test_cuda_graphs_change_nothing(gpu, photos):
 
 
 def test_a_replayed_head_gives_the_same_answers():
-    head = DenseHead(DenseShape(), 5).cuda().eval().requires_grad_(False)
+    head = DenseHead(DenseShape(), 5, REDUCED_CHANNELS).cuda().eval().requires_grad_(False)
 
     def chances(*reduced):
         return head.find(head.pyramid(reduced, torch.float32), None, 16)[1]

@@ -1,6 +1,7 @@
 """Detectors other than the bundled ones: transformers' models, zero-shot ones and Python callables."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -18,6 +19,7 @@ from sgplatform.hub.download import load_pretrained
 from sgplatform.images.decoding import probe
 from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
+from sgplatform.models.attributes.people import POSES
 from sgplatform.models.detectors.answers import objects_from
 from sgplatform.models.detectors.base import Picture
 from sgplatform.models.detectors.loading import chosen_detector, load_detector
@@ -253,7 +255,7 @@ def test_a_callables_version_follows_its_code_constants_and_weights(photo, tmp_p
             load_detector(DetectorSettings(reference))
 
 
-def test_without_detrs_features_things_get_colours_and_people_still_none(tmp_path):
+def test_with_any_detector_things_get_full_attributes_and_people_only_poses(tmp_path):
     Image.fromarray(data.astronaut()).save(tmp_path / "a.png")
     body, flag = [20, 15, 365, 511], [0, 0, 95, 250]
     profile = Profile(attributes=AttributeSettings(min_score=0))
@@ -263,8 +265,19 @@ def test_without_detrs_features_things_get_colours_and_people_still_none(tmp_pat
 
     finder.labels = ["person", "chef", "class 0", "flag"]
     pipeline = Pipeline(profile, detector=finder, device="cpu")
-    assert set(pipeline.scene(tmp_path / "a.png").attributes.owners) == {2}
+    found = pipeline.scene(tmp_path / "a.png").attributes
+    assert 2 in found.owners and set(found[found.owners != 2].names) <= POSES
     mine = Objects([body, flag], ["woman", "umbrella"])
     scene = pipeline.scene(tmp_path / "a.png", mine)
-    assert scene.objects == mine and set(scene.attributes.owners) == {1}
-    assert len(scene.attributes) == 11  # the colours, and no material or pattern
+    woman, umbrella = (set(scene.attributes[scene.attributes.owners == row].names) for row in range(2))
+    assert scene.objects == mine and set() < woman <= POSES and {"red", "striped"} <= umbrella
+
+    # At the size of that extra pass, DETR itself gives the very same.
+    own = Pipeline(replace(profile, detector=DetectorSettings(DETR, 448, 736)), device="cpu")
+    assert own.scene(tmp_path / "a.png", mine).attributes == scene.attributes
+
+
+def test_the_default_models_share_one_pass_and_keep_their_version():
+    pipeline = Pipeline(device="cpu")
+    assert not pipeline._extractors
+    assert pipeline.version() == "photo-detector@344f5906+attributes@ea0f694b+photo@e8afd731+256d2c66"

@@ -13,9 +13,11 @@ from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.attributes.people import POSES
 from sgplatform.models.attributes.teacher import Teacher
 from sgplatform.models.detectors.settings import DetectorSettings
-from sgplatform.modelzoo.folder import read_card
+from sgplatform.modelzoo.folder import Trained, read_card
 from sgplatform.modelzoo.lookup import find_model
 from sgplatform.scene import Attributes, Objects, SceneGraph
+from sgplatform.training.job import Job
+from sgplatform.training.recipes import read_recipe
 
 QUICK = DetectorSettings(short_side=256)
 PAINTS = {"red": (200, 25, 30), "green": (40, 150, 50), "blue": (30, 70, 200), "yellow": (240, 220, 40)}
@@ -98,6 +100,33 @@ def test_a_head_trains_from_stored_predictions_only_when_asked(embedded_store, t
     scene = Pipeline(store=embedded_store).scene(truth.image.uri, truth.objects)
     assert best(scene) == truth.attributes.names
     assert scene.attributes.sources[0].startswith("balls:1@")
+
+
+def test_a_head_trains_on_a_timm_backbone_and_serves_a_function_s_boxes(tmp_path):
+    scenes = [painted(tmp_path / f"{turn}.png", np.roll(range(4), turn)) for turn in range(3)]
+    settings = {"network.backbone": "timm/resnet18.a1_in1k", "network.least_count": 1, "schedule.epochs": 10}
+    trained = Job(read_recipe("attributes", settings), scenes, [], {}).run()
+    assert trained.card.settings["features"].startswith("timm-pooled@")
+    trained.save(tmp_path / "head")
+    truth = painted(tmp_path / "new.png", [3, 1, 2, 0])
+    profile = Profile(attributes=AttributeSettings(model=str(tmp_path / "head")))
+    assert (
+        best(Pipeline(profile, detector=lambda _: truth.objects).scene(truth.image.uri))
+        == truth.attributes.names
+    )
+
+
+def test_a_card_that_names_no_backbone_gives_colours_alone_with_other_features(tmp_path):
+    bundled = Trained.read(find_model(None, kind="attributes").folder)
+    replace(bundled, card=replace(bundled.card, settings={"features": "rcnn-pooled@0"})).save(
+        tmp_path / "old"
+    )
+    Image.fromarray(data.astronaut()).save(tmp_path / "a.png")
+    profile = Profile(attributes=AttributeSettings(model=str(tmp_path / "old"), min_score=0))
+    mine = Objects([[20, 15, 365, 511]] * 2 + [[0, 0, 95, 250]], ["woman", "class 0", "umbrella"])
+    scene = Pipeline(profile, detector=lambda _: None).scene(tmp_path / "a.png", mine)
+    assert scene.objects == mine and set(scene.attributes.owners) == {2}
+    assert len(scene.attributes) == 11  # the colours, and no material or pattern
 
 
 def test_a_model_of_another_kind_is_refused():

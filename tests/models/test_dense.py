@@ -18,6 +18,8 @@ from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import Objects, Relations, SceneGraph
 from sgplatform.training.dense_views import views_of
+from sgplatform.training.job import Job
+from sgplatform.training.recipes import read_recipe
 from sgplatform.training.train import train
 
 seeds = st.integers(0, 2**31)
@@ -124,6 +126,29 @@ def test_a_head_learns_new_classes_from_the_store(embedded_store, tmp_path):
         evaluate_detector(store, "shapes", "train", detector=result.model)
     with pytest.raises(InputError, match="was trained on"):
         evaluate(store, "shapes", "train", "sgdet", detector=result.model)
+
+
+def test_a_head_learns_on_a_timm_backbone(tmp_path):
+    random = np.random.default_rng(0)
+    scenes = [shapes(tmp_path, f"{n}.png", random, "train") for n in range(24)]
+    small = {
+        "trunk": "timm/resnet18.a1_in1k",
+        "short_side": 128,
+        "long_side": 192,
+        "views": [128, 128],
+        "proposals": 16,
+    }
+    settings = {f"network.{key}": value for key, value in small.items()} | {
+        "schedule.epochs": 6,
+        "schedule.batch": 2,
+    }
+    trained = Job(read_recipe("photo-detector", settings), scenes[:20], scenes[20:], {}).run()
+    assert trained.card.metrics["AP50"] > 80
+    trained.save(tmp_path / "head")
+    detector = load_detector(DetectorSettings(str(tmp_path / "head")), "cpu")
+    (found,) = detector.detect([detector.read(scenes[-1].image)])
+    assert set(found.objects.labels) == set(detector.labels) == {"disc", "square"}
+    assert found.features.shape == (len(found.objects), detector.feature_size)
 
 
 def test_the_default_adds_classes_and_leaves_detr_s_boxes_as_they_are(data_dir):

@@ -9,6 +9,7 @@ import pytest
 from sgplatform.evaluation.metrics import Protocol
 from sgplatform.evaluation.scoring import score_model
 from sgplatform.formats import read_scenes
+from sgplatform.ingest import Pipeline
 from sgplatform.models.relations.loading import load_model, network_of
 from sgplatform.models.relations.selection import relate
 from sgplatform.modelzoo.folder import Trained
@@ -137,3 +138,8 @@ def test_a_pixel_branch_learns_from_images_and_leaves_the_core_alone(photo, data
 
     blind = replace(first, image=replace(first.image, paths=(), digest=None))
     assert chance(model, first) > chance(model, blind) == chance(photo, first)
+
+    pipeline = Pipeline(detector=lambda _: None, model=model, device="cpu")
+    core = Pipeline(detector=lambda _: None, model=photo, device="cpu")
+    with_pixels, without = (each.scene(first.image.uri, first.objects).relations for each in (pipeline, core))
+    assert with_pixels.scores.tolist() != without.scores.tolist()  # also on the boxes of a user's function

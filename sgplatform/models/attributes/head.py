@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from sgplatform.backbones.detr import DETR, DETR_FEATURES
+from sgplatform.backbones.loading import backbone_of
 from sgplatform.errors import ModelError
 from sgplatform.hub.download import loading
 from sgplatform.models.attributes.colours import colour_features, colour_samples
 from sgplatform.models.attributes.network import AttributeNetwork
 from sgplatform.models.attributes.people import PERSON, POSES, UNCLEAR, are_people, verdicts
-from sgplatform.models.detectors.base import Detections, Detector, Picture, scaled
-from sgplatform.models.detectors.loading import load_detector
-from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.base import Detections, Detector, Picture
 from sgplatform.modelzoo.folder import Trained, digest_of
 from sgplatform.scene import Attributes, Objects
 from sgplatform.scene.geometry import Floats, Ints, Mask
@@ -24,7 +21,6 @@ from sgplatform.text.embeddings import embed_labels
 
 KIND = "attributes"
 _BOXES_AT_ONCE = 512
-_SECOND_LOOK = DetectorSettings(DETR, short_side=448, long_side=736)
 _SAME_MEANING = 0.65
 """The cosine from which a label borrows what was learned of another, such as "couch" of "sofa"."""
 
@@ -50,7 +46,7 @@ class AttributeHead:
         device: torch.device | str = "cpu",
         detector: Detector | None = None,
     ) -> None:
-        """`detector` is the one whose objects it will describe, if not the one it was trained on."""
+        """`detector` is the one whose objects it will describe."""
         trained = Trained.read(folder)
         self.card = card = trained.card
         if card.kind != KIND:
@@ -58,13 +54,16 @@ class AttributeHead:
         self.version = f"{name or card.name}@{digest_of(folder, card)}"
         with loading(folder), torch.random.fork_rng(devices=[]):
             self.feature_version: str = card.settings["features"]
+            self.backbone = backbone_of(card.settings)
             self.names, self._labels = card.vocabulary["attributes"], card.vocabulary["labels"]
             hidden, features = trained.weights["appearance.1.weight"].shape
             self._network = AttributeNetwork(features, len(self._labels), len(self.names), hidden).eval()
             self._network.load_state_dict(trained.weights)
         self._applies, self._device = self._network.applies.numpy(), device
         self._network.to(device)
-        self._has_features = features > 0 and (detector or self).feature_version == self.feature_version
+        # An older card may name no backbone. Only the detector that it was trained on has its features then.
+        shared = detector is not None and detector.feature_version == self.feature_version
+        self._has_features = features > 0 and (shared or self.backbone is not None)
         if not self._has_features:  # colours say little about a pose or a material
             self._applies = self._applies & self._applies[0]
         self._is_pose = np.array([name in POSES for name in self.names])
@@ -77,7 +76,7 @@ class AttributeHead:
     def describe(
         self, pictures: Sequence[Picture], found: Sequence[Detections], settings: AttributeSettings
     ) -> list[Attributes]:
-        """The attributes of each picture's objects."""
+        """The attributes of each picture's objects, whose features are of its `feature_version`."""
         counts = [len(its.objects) for its in found]
         if not any(counts):
             return [Attributes() for _ in found]
@@ -93,20 +92,16 @@ class AttributeHead:
         self, pictures: Sequence[Picture], found: Sequence[Detections], settings: AttributeSettings
     ) -> Floats:
         """For all objects in turn: the probability of each of `names`, and 0 where one does not apply."""
-        rows, scores = self._guesses(pictures, found, self._has_features)
+        rows, scores = self._predict(pictures, found)
         allowed = self._applies[rows]
         if not settings.describe_people:
             looks = np.split(scores[:, -1], np.cumsum([len(its.objects) for its in found])[:-1])
-            is_person = np.concatenate(
-                list(map(self._people, pictures, (its.objects for its in found), looks))
-            )
+            is_person = np.concatenate(list(map(self._people, (its.objects for its in found), looks)))
             allowed &= self._is_pose | ~is_person[:, None]
         return scores[:, :-1] * allowed
 
-    def _guesses(
-        self, pictures: Sequence[Picture], found: Sequence[Detections], with_features: bool
-    ) -> tuple[Ints, Floats]:
-        """The row of each object's label, and the network's answers."""
+    def _predict(self, pictures: Sequence[Picture], found: Sequence[Detections]) -> tuple[Ints, Floats]:
+        """The row of each object's label, and the network's probabilities."""
         kinds = self._kinds_of([label for its in found for label in its.objects.labels])
         rows = np.array([row for row, _ in kinds])
         # Joined by numpy: beside a GPU, waking torch's CPU threads costs more than the work.
@@ -118,26 +113,16 @@ class AttributeHead:
                 [rows],
             )
         )
-        if not with_features:  # as half of the examples were in training
+        if not self._has_features:  # as half of the examples were in training
             features = self._network.mean.expand(len(rows), -1)
         colours = torch.cat([colour_features(some) for some in samples.split(_BOXES_AT_ONCE)])
         return rows, self._network(features, colours, labels).sigmoid().cpu().numpy().astype(float)
 
-    def _people(self, picture: Picture, objects: Objects, looks_like_one: Floats) -> Mask:
-        """Colours alone cannot tell a person, so DETR looks at a picture where a label leaves doubt."""
+    def _people(self, objects: Objects, looks_like_one: Floats) -> Mask:
         verdict = self._verdicts(objects)
-        if self._has_features or UNCLEAR not in verdict:
-            return are_people(verdict, objects.boxes, looks_like_one)
-        if self.feature_version != DETR_FEATURES:
+        if not self._has_features:  # colours alone cannot tell a person
             return np.isin(verdict, (PERSON, UNCLEAR))
-        size = self._detr.input_size(picture.image.width, picture.image.height)
-        (both,) = self._detr.detect([Picture(picture.image, scaled(picture.pixels, size), objects)])
-        looks_like_one = self._guesses([picture], [both], with_features=True)[1][:, -1]
-        return are_people(self._verdicts(both.objects), both.objects.boxes, looks_like_one)[: len(objects)]
-
-    @cached_property
-    def _detr(self) -> Detector:
-        return load_detector(_SECOND_LOOK, self._device)
+        return are_people(verdict, objects.boxes, looks_like_one)
 
     def _verdicts(self, objects: Objects) -> Ints:
         return np.array([verdict for _, verdict in self._kinds_of(objects.labels)], np.int64)

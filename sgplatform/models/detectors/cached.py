@@ -2,12 +2,15 @@
 
 import json
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
 
 from sgplatform.backbones.crops import box_keys
 from sgplatform.backbones.detr import DETR
+from sgplatform.backbones.device import pick_device
+from sgplatform.models.detectors.backbone_detector import BackboneDetector
 from sgplatform.models.detectors.base import Detector
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
@@ -35,6 +38,11 @@ class CachedDetector:
         self._features = VectorCache("features", f"{detector.feature_version} {size}")
         choice = f"{settings.min_score} {settings.classes} {settings.rename}"
         self._detections = VectorCache("detections", f"{detector.version} {size} {choice}")
+
+    @classmethod
+    def of_backbone(cls, name: str, device: str | torch.device | None = None) -> Self:
+        """For a model that needs only the features of boxes."""
+        return cls(BackboneDetector(DetectorSettings(name, min_score=LEAST_SCORE), pick_device(device)))
 
     def features(self, scene: SceneGraph) -> Vectors:
         """(N, D), for the scene's own boxes."""

@@ -17,7 +17,7 @@ from sgplatform.errors import InputError, ModelError
 from sgplatform.hub.download import loading
 from sgplatform.models.detectors.backbone_detector import BackboneDetector
 from sgplatform.models.detectors.base import Picture
-from sgplatform.models.detectors.dense_network import HINTS, DenseHead, DenseShape, Hints
+from sgplatform.models.detectors.dense_network import HINTS, DenseHead, DenseShape, Hints, head_levels
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.modelzoo.folder import Trained, digest_of
 from sgplatform.modelzoo.settings import settings_from
@@ -77,9 +77,10 @@ class DenseDetector(BackboneDetector):
         self.device, self.dtype = device, self.backbone.dtype
         self.settings = replace(self.settings, model=settings.model)
         self.version = f"{name}@{digest_of(folder, self.card)}"
+        self._levels = head_levels(self.backbone)
         self._classes = np.array(self.card.vocabulary["labels"])
         with loading(folder), torch.random.fork_rng(devices=[]):
-            self._head = DenseHead(self.own, len(self._classes)).eval()
+            self._head = DenseHead(self.own, len(self._classes), self.backbone.channels[self._levels]).eval()
             self._head.load_state_dict(trained.weights)
         self._head.to(device).requires_grad_(False)
         coco = self.labels if self.own.keep_coco else []
@@ -90,7 +91,7 @@ class DenseDetector(BackboneDetector):
     def _find(self, pictures: Sequence[Picture], features: Features) -> list[Objects]:
         slots = features.detections if self.own.keep_coco else None
         with mixed(self.device, self.dtype):
-            reduced = self._head.reduction(features.maps[1:])
+            reduced = self._head.reduction(features.maps[self._levels])
         answers = self._answer(*reduced, *([] if slots is None else [slots])).cpu().numpy()
         found = list(map(self._added_objects, pictures, answers))
         return found if slots is None else list(map(joined, super()._find(pictures, features), found))
@@ -117,7 +118,7 @@ class DenseDetector(BackboneDetector):
         slots = slots if self.own.keep_coco else None
         fractions = torch.from_numpy(picture.given.boxes / picture.extent).float().to(self.device)
         with mixed(self.device, self.dtype):
-            pyramid = self._head.pyramid(self._head.reduction(maps[1:]), self.dtype)
+            pyramid = self._head.pyramid(self._head.reduction(maps[self._levels]), self.dtype)
             hints = hints_of(slots, pyramid.extent)
             logits, _ = self._head.examine(pyramid, fractions[None] * pyramid.extent, hints)
         return logits[0, :, :-1].softmax(dim=1).cpu().numpy().astype(float)

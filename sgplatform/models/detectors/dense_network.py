@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sgplatform.backbones.base import Backbone
 from sgplatform.backbones.cuda_graphs import constant
 from sgplatform.backbones.pooling import pool_boxes
+from sgplatform.errors import ModelError
 from sgplatform.models.detectors.dense_boxes import (
     moved,
     offsets_between,
@@ -26,7 +28,8 @@ from sgplatform.models.detectors.dense_boxes import (
 STRIDES = (16, 32, 64)
 CELLS_A_BOX = 4
 """A level proposes boxes of about this many cells a side."""
-TRUNK_CHANNELS, REDUCED_CHANNELS = (512, 1024, 2048, 256), (64, 256, 256, 256)
+REDUCED_CHANNELS = (64, 256, 256, 256)
+"""For the backbone's levels from stride 8 on. A fourth is a second map of stride 32, such as an encoder's."""
 _STEPS = 16
 """Reduced maps are bytes, with this many steps to a standard deviation."""
 _GRID, _FINE_GRID, _SURROUND = 5, 4, 1.35
@@ -45,9 +48,10 @@ class DenseShape:
 class Reduction(nn.Module):
     """The principal components of each trunk map. Training caches these, at a tenth of the maps' size."""
 
-    def __init__(self) -> None:
+    def __init__(self, channels: Sequence[int]) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(map(nn.Linear, TRUNK_CHANNELS, REDUCED_CHANNELS)).requires_grad_(False)
+        self.channels = list(map(min, channels, REDUCED_CHANNELS))
+        self.layers = nn.ModuleList(map(nn.Linear, channels, self.channels)).requires_grad_(False)
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         """Maps (B, C, H, W) give bytes (B, H, W, C')."""
@@ -97,11 +101,12 @@ class _Residual(nn.Conv2d):
 
 
 class DenseHead(nn.Module):
-    def __init__(self, shape: DenseShape, classes: int) -> None:
+    def __init__(self, shape: DenseShape, classes: int, channels: Sequence[int]) -> None:
+        """`channels` are those of the maps that `head_levels` picks."""
         super().__init__()
-        width, hidden, (fine, middle, top, encoded) = shape.width, shape.hidden, REDUCED_CHANNELS
-        self.reduction, self._dropout = Reduction(), shape.dropout
-        self.from_middle, self.from_top = nn.Linear(4 * fine + middle, width), nn.Linear(top + encoded, width)
+        self.reduction, self._dropout = Reduction(channels), shape.dropout
+        width, hidden, (fine, middle, *tops) = shape.width, shape.hidden, self.reduction.channels
+        self.from_middle, self.from_top = nn.Linear(4 * fine + middle, width), nn.Linear(sum(tops), width)
         self.coarse = nn.Sequential(_Residual(width), _Residual(width, 2), _Residual(width))
         self.medium, self.fine = _Residual(width), _Residual(width)
         self.proposal = nn.Linear(width, 5)
@@ -110,7 +115,7 @@ class DenseHead(nn.Module):
         self.grid, self.fine_grid = nn.Linear(width, 48), nn.Linear(fine, 24)
         self.where = nn.Linear(8, hidden)
         self.shape = nn.Linear(48 * _GRID**2 + 24 * _FINE_GRID**2 + width, hidden)
-        self.look = nn.Linear(middle + top + encoded, hidden)
+        self.look = nn.Linear(middle + sum(tops), hidden)
         self.hint_labels, self.hint_places = nn.Embedding(_HINT_LABELS, 48), nn.Linear(11, 48)
         self.hint_pairs, self.hinted = nn.Linear(48, 64), nn.Linear(64, hidden)
         self.think = nn.Linear(hidden, hidden)
@@ -125,10 +130,10 @@ class DenseHead(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def pyramid(self, reduced: Sequence[Tensor], dtype: torch.dtype) -> Pyramid:
-        fine, middle, top, encoded = frozen = [self._thinned(level.to(dtype)) for level in reduced]
+        fine, middle, *tops = frozen = [self._thinned(level.to(dtype)) for level in reduced]
         folded = fine.unflatten(1, (-1, 2)).unflatten(3, (-1, 2)).transpose(2, 3).flatten(3)
         low = self.from_middle(torch.cat([folded, middle], dim=-1)).permute(0, 3, 1, 2)
-        mid = self.from_top(torch.cat([top, encoded], dim=-1)).permute(0, 3, 1, 2)
+        mid = self.from_top(torch.cat(tops, dim=-1)).permute(0, 3, 1, 2)
         mid = mid + functional.avg_pool2d(low, 2)
         high = self.coarse(functional.avg_pool2d(mid, 2, ceil_mode=True))
         mid = self.medium(mid + _doubled(high, mid))
@@ -207,6 +212,15 @@ class DenseHead(nn.Module):
         if not self.training:
             return values
         return values * functional.dropout(values.new_ones(values.shape[-1:]), self._dropout)
+
+
+def head_levels(backbone: Backbone) -> slice:
+    """The backbone's levels that the head reads."""
+    strides = list(backbone.strides)
+    start = sum(stride < 8 for stride in strides)
+    if strides[start:] not in ([8, 16, 32], [8, 16, 32, 32]) or backbone.fixed_size:
+        raise ModelError(f"{backbone.runtime.spec.model} lacks maps of strides 8, 16 and 32 at any size")
+    return slice(start, None)
 
 
 def level_of(scale: Tensor) -> Tensor:

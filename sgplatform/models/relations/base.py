@@ -35,6 +35,8 @@ class RelationModel(ABC):
     card: ModelCard = ModelCard()
     statistics: Statistics = {}  # noqa: RUF012
     """Of the scenes that it was trained on."""
+    backbone: tuple[str, str] | None = None
+    """The name and the version of the backbone whose box features `score_with_features` takes."""
 
     @cached_property
     def frequencies(self) -> Floats:

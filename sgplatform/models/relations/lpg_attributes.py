@@ -1,4 +1,4 @@
-"""LPG's attribute inputs, from the multi-label head on the detector's ROI features."""
+"""LPG's attribute inputs, from the multi-label head on a backbone's box features."""
 
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from sgplatform.backbones.crops import box_keys
+from sgplatform.errors import ModelError
 from sgplatform.locations import bundled
 from sgplatform.models.attributes.head import AttributeHead
 from sgplatform.models.detectors.base import Detections
@@ -44,4 +45,6 @@ class PredictedAttributes:
 
     @cached_property
     def _detector(self) -> CachedDetector:
-        return CachedDetector()
+        if self._head.backbone is None:
+            raise ModelError(f"{self._head.version} names no backbone for its features; train it again")
+        return CachedDetector.of_backbone(self._head.backbone)

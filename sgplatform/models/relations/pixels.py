@@ -1,4 +1,4 @@
-"""A pixel branch on a trained context model: a small correction from the detector's features of both boxes.
+"""A pixel branch on a trained context model: a small correction from a backbone's features of both boxes.
 
 The core stays frozen, so it remains usable alone, and scenes without an image file are scored by it.
 """
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sgplatform.backbones.detr import DETR
 from sgplatform.errors import InputError
 from sgplatform.models.detectors.cached import CachedDetector
 from sgplatform.models.relations.base import BoxFeatures, PairScores
@@ -26,7 +27,9 @@ from sgplatform.scene.geometry import Ints
 
 @dataclass(frozen=True)
 class PixelSettings(core.ContextSettings):
+    backbone: str = DETR
     features: int = 2048
+    """The size of the backbone's box features."""
     rank: int = 32
     feature_dropout: float = 0.5
     shrinkage: float = 0.05
@@ -53,12 +56,21 @@ class Network(core.Network):
         self._has_core = False
 
     @cached_property
-    def _detector(self) -> CachedDetector:
-        return CachedDetector(device=self.device)
+    def _features(self) -> CachedDetector:
+        cached = CachedDetector.of_backbone(self.settings.backbone, self.device)
+        if (size := cached.detector.feature_size) != self.settings.features:
+            raise InputError(
+                f"{self.settings.backbone} gives a box {size} features; --set network.features={size}"
+            )
+        return cached
+
+    @property
+    def backbone(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.settings.backbone, self._features.detector.feature_version
 
     def prepare(self, scenes: Sequence[SceneGraph]) -> None:
         super().prepare(scenes)
-        if features := [self._detector.features(scene) for scene in scenes if scene.image.uri]:
+        if features := [self._features.features(scene) for scene in scenes if scene.image.uri]:
             spread, centre = torch.std_mean(torch.from_numpy(np.concatenate(features)), dim=0, correction=0)
             self.centre.copy_(centre)
             self.spread.copy_(spread + 0.1 * spread.mean())
@@ -78,7 +90,7 @@ class Network(core.Network):
         self.eval()
         pairs, predicates = scene.relations.pairs, rows_of(scene.relations.predicates, self.predicates)
         logits = np.log(super().score([scene], [pairs])[0].probabilities.clip(min=1e-9)).astype(np.float32)
-        return tuple(map(torch.from_numpy, (self._detector.features(scene)[pairs], logits, predicates)))
+        return tuple(map(torch.from_numpy, (self._features.features(scene)[pairs], logits, predicates)))
 
     def _looks(self, features: Tensor) -> Tensor:
         return torch.tanh(self.look((features - self.centre) / self.spread / 4))
@@ -96,7 +108,7 @@ class Network(core.Network):
 
     def score(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints] | None = None) -> list[PairScores]:
         nothing = np.empty((0, 0), np.float32)
-        features = [self._detector.features(scene) if scene.image.uri else nothing for scene in scenes]
+        features = [self._features.features(scene) if scene.image.uri else nothing for scene in scenes]
         return self.score_with_features(scenes, pairs, features)
 
     @torch.inference_mode()
@@ -105,7 +117,7 @@ class Network(core.Network):
     ) -> list[PairScores]:
         answers = super().score(scenes, pairs)
         for row, (answer, each) in enumerate(zip(answers, features, strict=True)):
-            if each.shape[1:] == (self.settings.features,):  # not so from another detector, or from none
+            if each.shape[1:] == (self.settings.features,):  # not so for a scene without an image file
                 looks = self._looks(torch.tensor(each, device=self.device))
                 correction = self._correction(looks[torch.from_numpy(answer.pairs).to(self.device)])
                 tilted = answer.probabilities * correction.exp().cpu().numpy()
