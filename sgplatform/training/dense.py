@@ -14,20 +14,22 @@ from sgplatform.errors import InputError
 from sgplatform.evaluation.average_precision import mean_average_precision
 from sgplatform.models.detectors.base import KIND
 from sgplatform.models.detectors.dense import DenseSettings, added_classes, hints_of, merged_boxes
+from sgplatform.models.detectors.dense_loss import view_loss
 from sgplatform.models.detectors.dense_network import DenseHead, head_levels
 from sgplatform.models.detectors.settings import STRIDE
+from sgplatform.models.detectors.targets import Targets
 from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
 from sgplatform.modelzoo.settings import settings_from
 from sgplatform.priors.arrays import rows_of
 from sgplatform.progress import tracked
 from sgplatform.scene import ImageInfo, Objects, SceneGraph, geometry
 from sgplatform.scene.pin_matching import SAME_THING_IOU
-from sgplatform.training.dense_loss import Truth, view_loss
-from sgplatform.training.dense_views import FLIP, MIRROR, TRANSPOSE, View, ViewMaps, fit_reduction, views_of
+from sgplatform.training.dense_features import LARGE_AREA, ViewMaps, dense_views, fit_reduction
 from sgplatform.training.job import Job, with_pixels
+from sgplatform.training.views import FLIP, MIRROR, TRANSPOSE, View, flipped
 
 ARCHITECTURE = "dense"
-Example = tuple[View, Truth]
+Example = tuple[View, Targets]
 _USUAL_THRESHOLD, _LEAST_TO_CHOOSE_ON = 0.35, 20
 _LABELLED_IF_CORRECTED = 0.25
 """People who correct a scene box few of its objects, so a missing box there says little."""
@@ -47,10 +49,12 @@ def run(job: Job) -> Trained:
     else:
         settings = replace(settings, min_score=round(threshold, 3))
     seen = Seen.of(with_pixels([*job.training, *job.validation]), pixels=True)
+    aliases = (table := asdict(settings)).pop("aliases")
     card = ModelCard(
         kind=KIND,
         architecture=ARCHITECTURE,
-        settings=asdict(settings),
+        settings=table,
+        data={"aliases": aliases} if aliases else {},
         vocabulary={"labels": learner.labels},
         metrics=metrics,
         curves=curves,
@@ -86,21 +90,13 @@ class Learner:
         examples = []
         for scene in with_pixels(scenes):
             # A crowd box is no object, and says that there are objects without a box.
-            singles, incomplete = scene.objects[~scene.objects.crowd], scene.objects.crowd.any()
-            labelled = self.settings.labelled * (
-                _LABELLED_IF_CORRECTED if scene.partly_labelled or incomplete else 1
-            )
-            for view in views_of(scene.image, self.settings, sides):
-                true, rejected = (self._seen(view, its) for its in (singles, scene.rejected_objects))
-                examples.append((view, Truth(*true, labelled, *rejected)))
+            incomplete = scene.partly_labelled or scene.objects.crowd.any()
+            labelled = torch.tensor(self.settings.labelled * (_LABELLED_IF_CORRECTED if incomplete else 1))
+            for view in dense_views(scene.image, self.settings, sides):
+                examples.append(
+                    (view, view.targets(scene, self.labels, labelled, LARGE_AREA).to(self.trunk.device))
+                )
         return examples
-
-    def _seen(self, view: View, objects: Objects) -> tuple[Tensor, Tensor]:
-        classes, device = rows_of(objects.labels, self.labels), self.trunk.device
-        boxes, rows = view.placed(objects.boxes[classes >= 0])
-        return torch.tensor(boxes, device=device).float(), torch.tensor(
-            classes[classes >= 0][rows], device=device
-        )
 
     def loss(self, batch: Sequence[Example]) -> Tensor:
         losses = []
@@ -108,8 +104,8 @@ class Learner:
             for view, truth in batch:
                 reduced, slots = self.maps(view)
                 if self.head.training and torch.rand(()) < self.settings.turned:
-                    turn = int(torch.randint(1, 8, ())) if self.settings.overhead else MIRROR
-                    reduced, slots, truth = _turned(reduced, slots, truth, turn)
+                    flips = int(torch.randint(1, 8, ())) if self.settings.overhead else MIRROR
+                    reduced, slots, truth = _flipped(reduced, slots, truth, flips)
                 pyramid = self.head.pyramid(reduced, self._dtype)
                 hints = hints_of(slots if self.settings.keep_coco else None, pyramid.extent)
                 losses.append(view_loss(self.head, pyramid, hints, truth, self.settings.proposals))
@@ -157,20 +153,18 @@ class Learner:
         self.head.load_state_dict(weights)
 
 
-def _turned(maps: list[Tensor], slots: Tensor, truth: Truth, turn: int) -> tuple[list[Tensor], Tensor, Truth]:
-    """The maps of a turned picture are roughly the turned maps, and these cost no pass of the trunk."""
-    size = slots.new_tensor(maps[-1].shape[2:0:-1]) * STRIDE
-
-    def placed(boxes: Tensor, extent: Tensor | float) -> Tensor:
-        corners, flipped = boxes.unflatten(-1, (2, 2)), size.new_tensor([turn & MIRROR, turn & FLIP]).bool()
-        corners = torch.where(flipped, extent - corners.flip(-2), corners)
-        return (corners.flip(-1) if turn & TRANSPOSE else corners).flatten(-2)
-
-    maps = [level.flip([axis for axis, bit in ((1, FLIP), (2, MIRROR)) if turn & bit]) for level in maps]
+def _flipped(
+    maps: list[Tensor], slots: Tensor, truth: Targets, flips: int
+) -> tuple[list[Tensor], Tensor, Targets]:
+    """Flipped maps approximate the maps of a flipped picture, and cost no pass of the backbone."""
+    size = maps[-1].shape[2] * STRIDE, maps[-1].shape[1] * STRIDE
+    maps = [level.flip([axis for axis, bit in ((1, FLIP), (2, MIRROR)) if flips & bit]) for level in maps]
     return (
-        [level.transpose(1, 2).contiguous() for level in maps] if turn & TRANSPOSE else maps,
-        torch.cat([placed(slots[..., :4], 1), slots[..., 4:]], dim=-1),
-        truth._replace(boxes=placed(truth.boxes, size), rejected_boxes=placed(truth.rejected_boxes, size)),
+        [level.transpose(1, 2).contiguous() for level in maps] if flips & TRANSPOSE else maps,
+        torch.cat([flipped(slots[..., :4], flips), slots[..., 4:]], dim=-1),
+        truth._replace(
+            boxes=flipped(truth.boxes, flips, size), rejected=flipped(truth.rejected, flips, size)
+        ),
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -17,9 +18,11 @@ from sgplatform.errors import InputError
 from sgplatform.evaluation.average_precision import mean_average_precision
 from sgplatform.models.detectors.base import KIND, Detector
 from sgplatform.models.detectors.rcnn import ARCHITECTURE, RcnnDetector, network_of
+from sgplatform.models.detectors.rcnn_loss import background_weights, rcnn_loss
 from sgplatform.models.detectors.rcnn_network import RcnnNetwork
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.settings import LONGEST_SIDE
+from sgplatform.models.detectors.targets import Targets
 from sgplatform.models.detectors.tiled import TiledDetector
 from sgplatform.models.detectors.trunk import Trunk
 from sgplatform.modelzoo.folder import ModelCard, Seen, Trained, compact_weights
@@ -27,12 +30,12 @@ from sgplatform.modelzoo.settings import settings_from
 from sgplatform.progress import tracked
 from sgplatform.scene import SceneGraph
 from sgplatform.training.job import Job, with_pixels
-from sgplatform.training.rcnn_loss import Targets, rcnn_loss
-from sgplatform.training.rcnn_views import View, boxes_only_related, views_of
+from sgplatform.training.views import View, ingest_views
 
 LEAST_SCORE = 0.01
 """Of the boxes that mAP ranks."""
 _VIEWS_FOR_COMPONENTS = 12
+_RELATED_SHARE = 0.9
 
 
 def run(job: Job) -> Trained:
@@ -48,7 +51,9 @@ def run(job: Job) -> Trained:
     complete = settings.unboxed == "background" or (
         settings.unboxed == "auto" and not boxes_only_related(training)
     )
-    views = [view for scene in training for view in views_of(scene, settings)]
+    sizes, tiling = settings.for_ingest(), settings.tiles()
+    examples = [(scene, view) for scene in training for view in ingest_views(scene.image, sizes, tiling)]
+    views = [view for _, view in examples]
     dtype = training_dtype(job.device)
     network = RcnnNetwork(settings, len(labels)).to(job.device)
     pretrained = network.take_pretrained()
@@ -61,16 +66,15 @@ def run(job: Job) -> Trained:
     with _cached_maps(job, network.trunk, views if settings.frozen else [], dtype) as files:
 
         def view_loss(row: int) -> Tensor:
-            mirrored = not settings.frozen and bool(torch.rand(()) < 0.5)
+            scene, view = examples[row]
             if settings.frozen:
                 kept = load_file(files[row], str(job.device))
                 maps = [kept[str(stride)].permute(0, 3, 1, 2).to(dtype) for stride in network.trunk.strides]
             else:
-                pixels = views[row].pixels().to(job.device)
-                maps = network.trunk(pixels.flip(2) if mirrored else pixels, dtype)
-            targets = views[row].targets(labels, complete=complete, mirrored=mirrored)
-            placed = Targets._make(column.to(job.device) for column in targets)
-            return rcnn_loss(network, network.propose(maps, dtype), placed, dtype)
+                view = view.mirrored() if torch.rand(()) < 0.5 else view
+                maps = network.trunk(view.pixels().to(job.device), dtype)
+            targets = targets_of(scene, view, labels, complete=complete).to(job.device)
+            return rcnn_loss(network, network.propose(maps, dtype), targets, dtype)
 
         def loss(rows: Sequence[int]) -> Tensor:
             if job.device.type == "cuda":
@@ -97,6 +101,19 @@ def run(job: Job) -> Trained:
         },
     )
     return Trained(card, weights)
+
+
+def targets_of(scene: SceneGraph, view: View, labels: Sequence[str], *, complete: bool) -> Targets:
+    boxed = torch.from_numpy(np.isin(labels, scene.objects.labels))
+    background = background_weights(boxed, complete=complete, partly_labelled=scene.partly_labelled)
+    return view.targets(scene, labels, background)
+
+
+def boxes_only_related(scenes: Sequence[SceneGraph]) -> bool:
+    """Whether nearly every object is in a relation, as when annotators box just what they want to relate."""
+    whole = [scene for scene in scenes if not scene.partly_labelled]
+    related = sum(len(np.unique(scene.relations.pairs)) for scene in whole)
+    return related > _RELATED_SHARE * sum(len(scene.objects) for scene in whole)
 
 
 def _settings(job: Job) -> RcnnSettings:

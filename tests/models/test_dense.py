@@ -16,11 +16,14 @@ from sgplatform.models.detectors.dense import DenseSettings, joined, lifted, mer
 from sgplatform.models.detectors.dense_boxes import moved, offsets_between, overlaps, sample_grids
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.modelzoo.folder import read_card
+from sgplatform.modelzoo.lookup import find_model
 from sgplatform.scene import Objects, Relations, SceneGraph
-from sgplatform.training.dense_views import views_of
+from sgplatform.training.dense_features import dense_views
 from sgplatform.training.job import Job
 from sgplatform.training.recipes import read_recipe
 from sgplatform.training.train import train
+from sgplatform.training.views import View
 
 seeds = st.integers(0, 2**31)
 
@@ -68,7 +71,14 @@ def test_a_dining_table_is_not_also_a_table():
     added = Objects(
         [[1, 1, 50, 50], [60, 0, 90, 30], [0, 0, 50, 50]], ["table", "table", "desk"], [0.9] * 3, "m"
     )
-    assert joined(coco, added).labels == ("table", "desk", "dining table")
+    assert joined(coco, added, {}).labels == ("table", "desk", "dining table")
+
+
+def test_only_the_bundled_detector_takes_a_cup_for_glasses():
+    coco, added = (Objects([[0, 0, 50, 50]], [label], [0.9], "m") for label in ("cup", "glasses"))
+    assert joined(coco, added, {}).labels == ("cup", "glasses")
+    aliases = read_card(find_model(None, "photo-detector").folder).data["aliases"]
+    assert joined(coco, added, aliases).labels == ("cup",)
 
 
 def test_boxes_follow_the_pixels_of_every_view(tmp_path):
@@ -76,12 +86,14 @@ def test_boxes_follow_the_pixels_of_every_view(tmp_path):
     ImageDraw.Draw(picture).rectangle([*box[:2], box[2] - 1, box[3] - 1], "white")
     picture.save(tmp_path / "one.png")
     settings = DenseSettings(overhead=True, short_side=700, long_side=1500)
-    views = list(views_of(probe(tmp_path / "one.png"), settings, [700] * 7))
-    assert len({view.turn for view in views}) == 7 and len(views) == 14
-    for view in views:
-        boxes, _ = view.placed(np.array([box], float))
-        lit = Image.fromarray(view.pixels().pixels[..., 0] > 127).getbbox()
-        assert boxes.ravel().tolist() == pytest.approx(list(lit or []), abs=1)
+    views = list(dense_views(probe(tmp_path / "one.png"), settings, [700] * 7))
+    assert len({view.flips for view in views}) == 7 and len(views) == 14
+    resized = View(views[0].image, (1504, 704), (96, 32, 800, 640), resized=(352, 320))
+    for view in (*views, resized, resized.mirrored()):
+        boxes, visible = view.boxes(np.array([box], float))
+        lit = Image.fromarray(view.pixels()[0, ..., 0].numpy() > 127).getbbox()
+        assert boxes[visible > 0].ravel().tolist() == pytest.approx(list(lit or []), abs=1)
+    assert resized.mirrored().pixels().flip(2).sub(resized.pixels().int()).abs().max() <= 1
 
 
 def shapes(folder, name, random, split):

@@ -14,6 +14,7 @@ from sgplatform.hub.download import load_timm
 from sgplatform.images.decoding import probe
 from sgplatform.ingest import Pipeline
 from sgplatform.models.detectors.loading import load_detector
+from sgplatform.models.detectors.rcnn_loss import rcnn_loss
 from sgplatform.models.detectors.rcnn_network import RcnnNetwork
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.settings import DetectorSettings
@@ -22,9 +23,9 @@ from sgplatform.scene import Objects, Relations, SceneGraph
 from sgplatform.scene.corrections import Corrections, Pin, Thing
 from sgplatform.training import rcnn
 from sgplatform.training.job import Job
-from sgplatform.training.rcnn_loss import rcnn_loss
-from sgplatform.training.rcnn_views import boxes_only_related, views_of
+from sgplatform.training.rcnn import boxes_only_related, targets_of
 from sgplatform.training.recipes import read_recipe
+from sgplatform.training.views import ingest_views
 from tests.conftest import run_sgp
 
 SMALL_TRUNK = "timm/resnet18.a1_in1k"
@@ -140,9 +141,11 @@ def test_what_nobody_boxed_counts_little_or_nothing_against_a_class_and_a_reject
 
     def push_on_slab(scene, complete):
         torch.manual_seed(0)
-        (view,) = views_of(scene, settings)
+        (view,) = ingest_views(scene.image, settings.for_ingest(), settings.tiles())
         seen = network.propose(network.trunk(view.pixels(), torch.float32), torch.float32)
-        loss = rcnn_loss(network, seen, view.targets(["disc", "slab"], complete=complete), torch.float32)
+        loss = rcnn_loss(
+            network, seen, targets_of(scene, view, ["disc", "slab"], complete=complete), torch.float32
+        )
         return torch.autograd.grad(loss, network.stages[0].named.bias)[0][1].item()
 
     corrected = replace(one_disc, annotated=False, corrections=Corrections())
@@ -167,10 +170,10 @@ def test_the_published_vgg16_starts_with_its_own_hidden_layers():
     assert len(network.find(maps, torch.float32, 0)[0])
 
 
-def test_the_fused_trunk_is_timms():
+def test_the_compiled_trunk_is_timms():
     pixels = torch.randint(256, (1, 64, 96, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    fused, plain = (Trunk(RcnnSettings.backbone, [8, 32], frozen) for frozen in (True, False))
-    for ours, theirs in zip(fused._maps(pixels, torch.float32), plain(pixels, torch.float32), strict=True):
+    compiled, plain = (Trunk(RcnnSettings.backbone, [8, 32], frozen) for frozen in (True, False))
+    for ours, theirs in zip(compiled._maps(pixels, torch.float32), plain(pixels, torch.float32), strict=True):
         assert torch.allclose(ours, theirs, atol=1e-2)
 
 

@@ -16,6 +16,7 @@ from sgplatform.images.decoding import file_of, read_upright
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import ImageInfo, Objects, geometry
 from sgplatform.scene.geometry import Floats, Mask
+from sgplatform.scene.nms import nms
 
 KIND = "detector"
 NO_FEATURES = "none"
@@ -103,11 +104,7 @@ def scaled(pixels: Image.Image | NDArray[np.uint8], size: tuple[int, int]) -> ND
 
 def distinct(objects: Objects) -> Mask:
     """Of objects with the best first: those that do not repeat a better one of their label."""
-    labels, repeats = np.array(objects.labels), np.zeros(len(objects), bool)
-    for label in set(objects.labels):
-        boxes = objects.boxes[rows := labels == label]
-        repeats[rows] = np.tril(geometry.iou(boxes[:, None], boxes[None]) >= _DUPLICATE_IOU, -1).any(axis=1)
-    return ~repeats
+    return nms(objects.boxes, objects.labels, _DUPLICATE_IOU, greedy=False)
 
 
 def without_features(picture: Picture, found: Objects) -> Detections:

@@ -1,7 +1,7 @@
 """DETR with a trained head for more classes. One pass of the trunk serves both."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +21,13 @@ from sgplatform.models.detectors.dense_network import HINTS, DenseHead, DenseSha
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.modelzoo.folder import Trained, digest_of
 from sgplatform.modelzoo.settings import settings_from
-from sgplatform.scene import Objects, geometry
+from sgplatform.scene import Objects
 from sgplatform.scene.geometry import Floats, Ints
+from sgplatform.scene.nms import duplicates, nms
 from sgplatform.text.synonyms import SAME, canonical
 
 _SAME_BOX_IOU, _VOTING_IOU = 0.5, 0.6
 LEAST_CHANCE = 0.02
-_MISREAD = {"cup": "glasses", "wine glass": "glasses"}
-"""VRD has one class for spectacles and for drinking glasses."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,8 @@ class DenseSettings(DenseShape):
     """The share of training steps whose cached maps are turned once more."""
     labelled: float = 0.7
     """The chance that an object which is there has a box in the training data."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The data's word for a class of the backbone, where it is an odd one. The card has it under `data`."""
     min_score: float = 0.7
     lift: float = 0.0
     """Added to the logit of each score, so that one threshold suits both DETR's classes and the head's."""
@@ -56,6 +57,10 @@ class DenseSettings(DenseShape):
         sides = self.views if isinstance(self.views, list | tuple) else ()
         if not (sides and all(isinstance(side, int) and side >= 64 for side in sides)):
             raise InputError("views must be a list of sides of 64 or more, as in [672, 576]")
+        if not (
+            isinstance(self.aliases, Mapping) and all(isinstance(its, str) for its in self.aliases.values())
+        ):
+            raise InputError('aliases must be a table, as in {cup = "glasses"}')
         if (
             not 0 < self.labelled <= 1
             or self.dropout >= 1
@@ -77,6 +82,7 @@ class DenseDetector(BackboneDetector):
         self.device, self.dtype = device, self.backbone.dtype
         self.settings = replace(self.settings, model=settings.model)
         self.version = f"{name}@{digest_of(folder, self.card)}"
+        self._aliases = self.card.data.get("aliases", {})
         self._levels = head_levels(self.backbone)
         self._classes = np.array(self.card.vocabulary["labels"])
         with loading(folder), torch.random.fork_rng(devices=[]):
@@ -94,7 +100,14 @@ class DenseDetector(BackboneDetector):
             reduced = self._head.reduction(features.maps[self._levels])
         answers = self._answer(*reduced, *([] if slots is None else [slots])).cpu().numpy()
         found = list(map(self._added_objects, pictures, answers))
-        return found if slots is None else list(map(joined, super()._find(pictures, features), found))
+        return (
+            found
+            if slots is None
+            else [
+                joined(*both, self._aliases)
+                for both in zip(super()._find(pictures, features), found, strict=True)
+            ]
+        )
 
     def _answers(self, *inputs: Tensor) -> Tensor:
         """From the reduced maps and any slots, (B, K, 4 + C): corners in fractions, then chances."""
@@ -148,19 +161,15 @@ def merged_boxes(boxes: Floats, chances: NDArray[np.floating], least: float) -> 
     order = np.argsort(-chances[rows, classes], kind="stable")
     rows, classes = rows[order], classes[order]
     scores, boxes = chances[rows, classes].astype(float), boxes[rows]
-    iou = geometry.iou(boxes[:, None], boxes[None]) * (classes[:, None] == classes[None])
-    kept, beaten = np.ones(len(rows), bool), np.triu(iou > _SAME_BOX_IOU, 1)
-    for row in np.flatnonzero(beaten.any(axis=1)):
-        if kept[row]:
-            kept &= ~beaten[row]
-    votes = ((iou >= _VOTING_IOU) | np.eye(len(rows), dtype=bool))[kept] * scores**2
+    kept = nms(boxes, classes, _SAME_BOX_IOU)
+    voters = duplicates(boxes[kept], classes[kept], boxes, classes, _VOTING_IOU)
+    votes = (voters | (np.flatnonzero(kept)[:, None] == np.arange(len(boxes)))) * scores**2
     return votes @ boxes / votes.sum(axis=1, keepdims=True), classes[kept], scores[kept]
 
 
-def joined(coco: Objects, added: Objects) -> Objects:
+def joined(coco: Objects, added: Objects, aliases: Mapping[str, str]) -> Objects:
     """Both, the best first. Where DETR sees a `dining table`, the head's `table` is the same thing."""
-    words = [_MISREAD.get(label, canonical(label)) for label in coco.labels]
-    alike = np.array(added.labels, str)[:, None] == np.array(words, str)
-    repeats = alike & (geometry.iou(added.boxes[:, None], coco.boxes[None]) > _SAME_BOX_IOU)
+    words = np.array([aliases.get(label, canonical(label)) for label in coco.labels], str)
+    repeats = duplicates(added.boxes, np.array(added.labels, str), coco.boxes, words, _SAME_BOX_IOU)
     both = Objects.concatenate([coco, added[~repeats.any(axis=1)]])
     return both[np.argsort(-both.scores, kind="stable")]

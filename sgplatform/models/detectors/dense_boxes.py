@@ -36,11 +36,6 @@ def offsets_between(boxes: Tensor, targets: Tensor) -> Tensor:
     return torch.cat([shift / sizes_of(boxes), (sizes_of(targets) / sizes_of(boxes)).log()], dim=-1)
 
 
-def unsuppressed(boxes: Tensor, limit: float) -> Tensor:
-    """For boxes (B, K, 4), the best first: whether no earlier one overlaps each by more than the limit."""
-    return overlaps(boxes[:, :, None], boxes[:, None])[0].triu_(1).amax(dim=1) <= limit
-
-
 def sample_grids(
     cells: Tensor,
     shapes: Sequence[Sequence[int]],

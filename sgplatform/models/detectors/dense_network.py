@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from sgplatform.backbones.base import Backbone
 from sgplatform.backbones.cuda_graphs import constant
+from sgplatform.backbones.pca import fit_pca
 from sgplatform.backbones.pooling import pool_boxes
 from sgplatform.errors import ModelError
 from sgplatform.models.detectors.dense_boxes import (
@@ -22,8 +23,8 @@ from sgplatform.models.detectors.dense_boxes import (
     overlaps,
     sample_grids,
     sizes_of,
-    unsuppressed,
 )
+from sgplatform.scene.nms import fast_nms_on_device
 
 STRIDES = (16, 32, 64)
 CELLS_A_BOX = 4
@@ -33,6 +34,7 @@ REDUCED_CHANNELS = (64, 256, 256, 256)
 _STEPS = 16
 """Reduced maps are bytes, with this many steps to a standard deviation."""
 _GRID, _FINE_GRID, _SURROUND = 5, 4, 1.35
+_PROPOSAL_IOU, _WHITENING = 0.7, 0.8
 HINTS, _HINT_LABELS = 24, 128
 
 
@@ -58,18 +60,11 @@ class Reduction(nn.Module):
         reduced = [layer(level.permute(0, 2, 3, 1)) for layer, level in zip(self.layers, maps, strict=True)]
         return [level.mul_(_STEPS).round_().clamp_(-127, 127).to(torch.int8) for level in reduced]
 
-    @torch.no_grad()
     def fit(self, cells: Sequence[Tensor]) -> None:
-        """To sampled cells (N, C) of each map. Weak components are lifted most of the way to white."""
-        for layer, rows in zip(self.layers, cells, strict=True):
+        """Partial PCA whitening, on sampled cells (N, C) of each map."""
+        for layer, samples in zip(self.layers, cells, strict=True):
             assert isinstance(layer, nn.Linear)
-            variances, axes = torch.linalg.eigh(rows.float().T.cov())
-            count = layer.out_features
-            variances = variances[-count:].clamp(min=1e-4 * variances[-1] + 1e-9)
-            gains = variances**-0.4
-            gains /= (gains.square() * variances).mean().sqrt()
-            layer.weight.copy_((axes[:, -count:] * gains).T.half())
-            layer.bias.copy_(-(layer.weight @ rows.float().mean(dim=0)).half())
+            fit_pca(layer, samples, _WHITENING)
 
 
 class Hints(NamedTuple):
@@ -154,7 +149,8 @@ class DenseHead(nn.Module):
         """(B, count, 4): the best proposals that differ."""
         rows = logits.topk(min(4 * count, logits.shape[1])).indices
         boxes = _inside(boxes.take_along_dim(rows[..., None], dim=1), pyramid.extent)
-        rows = (~unsuppressed(boxes, 0.7)).byte().argsort(dim=1, stable=True)[:, :count]
+        kept = fast_nms_on_device(overlaps(boxes[:, :, None], boxes[:, None])[0], _PROPOSAL_IOU)
+        rows = (~kept).byte().argsort(dim=1, stable=True)[:, :count]
         return boxes.take_along_dim(rows[..., None], dim=1)
 
     def examine(self, pyramid: Pyramid, boxes: Tensor, hints: Hints | None) -> tuple[Tensor, Tensor]:

@@ -14,13 +14,14 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead, concat_box_prediction_layers
-from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, batched_nms, clip_boxes_to_image
+from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, clip_boxes_to_image
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from sgplatform.backbones.device import mixed
 from sgplatform.hub.download import load_timm, model_config
 from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.trunk import Trunk
+from sgplatform.scene.nms import nms
 
 _SHAPES = (0.5, 1.0, 2.0)
 _ANCHORS = {4: (16, 32), 8: (20, 40), 16: (64, 96), 32: (144, 216), 64: (340, 560)}
@@ -148,5 +149,7 @@ class RcnnNetwork(nn.Module):
         scores = torch.stack(votes).mean(dim=0).sigmoid()
         best, places = scores.flatten().topk(min(int((~(scores < least)).sum()), _MOST_CANDIDATES))
         boxes, classes = boxes[places // scores.shape[1]], places % scores.shape[1]
-        kept = batched_nms(boxes, best, classes, _SAME_OBJECT_IOU)[:_MOST_OBJECTS]
+        kept = nms(boxes.detach().cpu().numpy(), classes.cpu().numpy(), _SAME_OBJECT_IOU).nonzero()[0][
+            :_MOST_OBJECTS
+        ]
         return boxes[kept] / boxes.new_tensor(seen.size[::-1] * 2), classes[kept], best[kept]

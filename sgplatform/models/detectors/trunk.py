@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sgplatform.backbones.device import mixed
+from sgplatform.backbones.pca import fit_pca
 from sgplatform.backbones.timm_backbone import TimmBackbone, TimmModule, levels_at, timm_levels
 from sgplatform.errors import ModelError
 from sgplatform.hub.download import weights_digest
 
-_NARROWING, _LEAST_CHANNELS = 4, 128
+_NARROWING, _LEAST_CHANNELS, _WHITENING = 4, 128, 0.5
 
 
 class Trunk(nn.Module):
@@ -62,7 +63,7 @@ class Trunk(nn.Module):
 
     @torch.no_grad()
     def fit_components(self, pictures: Iterable[Tensor], dtype: torch.dtype) -> None:
-        """Halfway to whitened: weak components are learned from sooner, and their noise stays small."""
+        """Partial PCA whitening, on cells sampled from these pictures."""
         cells = [
             [
                 level[0].flatten(1).T[torch.randperm(level[0, 0].numel())[:1024]]
@@ -71,11 +72,4 @@ class Trunk(nn.Module):
             for each in pictures
         ]
         for linear, samples in zip(self.components, zip(*cells, strict=True), strict=True):
-            rows = torch.cat(samples).float()
-            mean = rows.mean(dim=0)
-            variances, axes = torch.linalg.eigh((rows - mean).T @ (rows - mean) / len(rows))
-            variances, axes = variances[-linear.out_features :].clamp(min=0), axes[:, -linear.out_features :]
-            gains = (variances + 1e-3 * variances.mean() + 1e-12) ** -0.25
-            gains /= (gains**2 * variances).mean().sqrt() + 1e-6
-            linear.weight.copy_((axes * gains).T)
-            linear.bias.copy_(-linear.weight @ mean)
+            fit_pca(linear, torch.cat(samples), _WHITENING)

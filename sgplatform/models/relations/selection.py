@@ -10,6 +10,7 @@ import numpy as np
 from sgplatform.models.relations.base import BoxFeatures, PairScores, RelationModel
 from sgplatform.scene import Objects, Relations, SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints, Mask
+from sgplatform.scene.nms import suppressors
 
 SAME_LABEL_IOU, ANY_LABEL_IOU = 0.65, 0.85
 """Detections that overlap this much are treated as duplicates of one object."""
@@ -20,7 +21,6 @@ COMPETITOR_RATIO = 0.5
 MIN_OBJECT_SCORE = 0.85
 SIZE_FEATURE = 4
 """The index of the box-size term in `calibration_features` and in the calibration weights."""
-_ROWS_AT_ONCE = 128
 SECOND_MIN_PROBABILITY, SECOND_MIN_LIFT = 0.15, 8
 """A pair's second predicate needs this probability, and this lift over its training frequency."""
 
@@ -153,15 +153,8 @@ def _nested(objects: Objects, pairs: Ints) -> Mask:
 
 def _things(objects: Objects) -> list[int]:
     """For each object, the row of the best-scored detection among its duplicates."""
-    things, labels = list(range(len(objects))), np.array(objects.labels)
-    rows = np.argsort(-objects.scores, kind="stable")
+    things, rows = np.arange(len(objects)), np.argsort(-objects.scores, kind="stable")
     rows = rows[~objects.is_human[rows]]
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        better, worse = rows[start : start + _ROWS_AT_ONCE], rows[start:]
-        needed = np.where(labels[better, None] == labels[worse], SAME_LABEL_IOU, ANY_LABEL_IOU)
-        twins = np.triu(geometry.iou(objects.boxes[better, None], objects.boxes[worse]) >= needed, 1)
-        for first, second in np.argwhere(twins).tolist():
-            row, twin = int(better[first]), worse[second]
-            if things[row] == row and things[twin] == twin:
-                things[twin] = row
-    return things
+    labels = np.array(objects.labels)[rows]
+    things[rows] = rows[suppressors(objects.boxes[rows], labels, SAME_LABEL_IOU, ANY_LABEL_IOU)]
+    return things.tolist()

@@ -1,7 +1,6 @@
 """The losses of an R-CNN on one picture, where the labels may be incomplete."""
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from torchvision.models.detection._utils import BalancedPositiveNegativeSampler
 from torchvision.ops import box_iou
 
 from sgplatform.models.detectors.rcnn_network import Proposed, RcnnNetwork
+from sgplatform.models.detectors.targets import Targets
 
 _STAGES = ((0.5, 1.0), (0.6, 0.5), (0.7, 0.25))
 """The IoU from which a region is an object, and the stage's share of the loss."""
@@ -17,19 +17,6 @@ _OBJECT_SHARE = 0.35
 _OTHER_ANCHORS = 2048
 _DOUBT = 0.1
 """How much an unboxed region counts against a class that nobody boxed on this picture."""
-
-
-class Targets(NamedTuple):
-    """Boxes are in the pixels that the network sees."""
-
-    boxes: Tensor
-    classes: Tensor
-    cut: Tensor
-    """Boxes of objects that are mostly outside this tile, and neither object nor background."""
-    rejected: Tensor
-    rejected_classes: Tensor
-    background: Tensor
-    """For each class, how sure it is that an unboxed region is not one."""
 
 
 def background_weights(boxed: Tensor, *, complete: bool, partly_labelled: bool) -> Tensor:
@@ -97,7 +84,7 @@ def _candidate_anchors(seen: Proposed, boxes: Tensor) -> Tensor:
 
 
 def _unknown(boxes: Tensor, targets: Targets, least_iou: float) -> Tensor:
-    return (_nearest(boxes, targets.cut)[0] >= least_iou) | ~targets.background.any()
+    return (_nearest(boxes, targets.ignored)[0] >= least_iou) | ~targets.background.any()
 
 
 def _nearest(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:

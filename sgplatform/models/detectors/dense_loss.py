@@ -1,30 +1,21 @@
 """The losses of the dense head's two stages, for one view."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from sgplatform.models.detectors.dense_boxes import moved, offsets_between, overlaps, sizes_of
 from sgplatform.models.detectors.dense_network import STRIDES, DenseHead, Hints, Pyramid, level_of
+from sgplatform.models.detectors.targets import Targets
 
 _CELLS_A_BOX = 5
 _WRONG_IOU, _RIGHT_IOU = 0.35, 0.65
 """Between these, a proposal is partly an object."""
 
 
-class Truth(NamedTuple):
-    boxes: Tensor
-    classes: Tensor
-    labelled: float
-    """The chance that an object which is there is among the boxes."""
-    rejected_boxes: Tensor
-    rejected_classes: Tensor
-    """People have said that no object of this class is in this box."""
-
-
-def view_loss(head: DenseHead, pyramid: Pyramid, hints: Hints | None, truth: Truth, proposals: int) -> Tensor:
+def view_loss(
+    head: DenseHead, pyramid: Pyramid, hints: Hints | None, truth: Targets, proposals: int
+) -> Tensor:
     """A sum over the view's objects, so that a crowded view weighs more than an empty one."""
     boxes, logits = head.propose(pyramid)
     shown = [head.shortlist(pyramid, boxes, logits, min(proposals, 24 + 3 * len(truth.boxes)))[0]]
@@ -36,13 +27,13 @@ def view_loss(head: DenseHead, pyramid: Pyramid, hints: Hints | None, truth: Tru
     examined = torch.cat(shown)
     named, better = head.examine(pyramid, examined[None], hints)
     loss = _proposing(head, pyramid, boxes[0], logits[0], truth)
-    if len(truth.rejected_boxes):
-        chances = head.examine(pyramid, truth.rejected_boxes[None], hints)[0][0].softmax(dim=1)
+    if len(truth.rejected):
+        chances = head.examine(pyramid, truth.rejected[None], hints)[0][0].softmax(dim=1)
         loss = loss - (1 - chances.gather(1, truth.rejected_classes[:, None])).clamp(min=1e-6).log().sum()
     return loss + _examining(examined, named[0], better[0], truth)
 
 
-def _proposing(head: DenseHead, pyramid: Pyramid, boxes: Tensor, logits: Tensor, truth: Truth) -> Tensor:
+def _proposing(head: DenseHead, pyramid: Pyramid, boxes: Tensor, logits: Tensor, truth: Targets) -> Tensor:
     """Of the cells near a box's centre, those that now answer best learn it. All others learn "nothing"."""
     with torch.no_grad():
         near = _cells_near(pyramid, truth.boxes)
@@ -58,7 +49,7 @@ def _proposing(head: DenseHead, pyramid: Pyramid, boxes: Tensor, logits: Tensor,
         cells, owners, weights = cells[won], owners[won], (0.3 + 0.7 * share[won])
         targets = torch.zeros_like(logits).index_put((cells,), fit[won].clamp(min=0.2))
         focus = (logits.sigmoid() - targets).square()
-        focus = torch.where(targets > 0, targets, truth.labelled * focus)
+        focus = torch.where(targets > 0, targets, truth.background * focus)
     presence = functional.binary_cross_entropy_with_logits(logits, targets, focus, reduction="sum")
     classes = head.cell_classes(pyramid.cells[0, cells]).float()
     naming = functional.cross_entropy(classes, truth.classes[owners], reduction="none")
@@ -81,7 +72,7 @@ def _cells_near(pyramid: Pyramid, boxes: Tensor) -> Tensor:
     return (starts[..., None] + y * limits[..., 0] + x).flatten(1)
 
 
-def _examining(examined: Tensor, logits: Tensor, better: Tensor, truth: Truth) -> Tensor:
+def _examining(examined: Tensor, logits: Tensor, better: Tensor, truth: Targets) -> Tensor:
     """A proposal without a true box is either nothing, or an object that nobody boxed."""
     boxes = torch.cat([truth.boxes, examined.new_zeros(1, 4)])
     iou = overlaps(examined[:, None], boxes[None])[0]
@@ -90,7 +81,7 @@ def _examining(examined: Tensor, logits: Tensor, better: Tensor, truth: Truth) -
     shares = shares / shares.sum(dim=1, keepdim=True).clamp(min=1)
     chances = logits.log_softmax(dim=1)
     # A box that half covers a labelled object is a poor box, and no overlooked object.
-    overlooked = (1 - truth.labelled) * (1 - best / _WRONG_IOU).clamp(min=0)
+    overlooked = (1 - truth.background) * (1 - best / _WRONG_IOU).clamp(min=0)
     nothing = chances[:, -1].exp()
     unboxed = (nothing + overlooked * (1 - nothing)).clamp(min=1e-9).log()
     naming = -(shares * chances[:, truth.classes]).sum() - ((1 - shares.sum(dim=1)) * unboxed).sum()
