@@ -109,16 +109,16 @@ def test_calibration_fits_stored_predictions_and_holds_on_other_scenes(photo, vr
             [scene, replace(scene, objects=scene.objects.replace(sources="d"), relations=Relations())]
         )
 
-    scenes = list(map(with_boxes, vrd_test[:400]))
+    scenes = list(map(with_boxes, vrd_test))
     parent = Trained.read(find_model(None, "photo").folder)
-    tuned = job(scenes[:200], recipe="calibration", parent=parent).run()
-    others = list(with_detections(scenes[200:], 0))
+    tuned = job(scenes[:500], recipe="calibration", parent=parent).run()
+    others = list(with_detections(scenes[500:], 0))
     before, after = (
         calibration_error(*outcomes(model, others)) for model in (photo, network_of(tuned, "tuned"))
     )
-    assert after < min(before / 2, 0.07)
+    assert after < min(before / 3, 0.07)
     assert all(tuned.weights[name].equal(parent.weights[name]) for name in parent.weights)
-    assert set(tuned.card.learned_from["calibration"].labels) <= {scene.id for scene in scenes[:200]}
+    assert set(tuned.card.learned_from["calibration"].labels) <= {scene.id for scene in scenes[:500]}
 
 
 def test_a_pixel_branch_learns_from_images_and_leaves_the_core_alone(photo, data_dir):
