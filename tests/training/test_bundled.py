@@ -80,6 +80,20 @@ def test_coco_names_give_sensible_relations_on_any_scale_of_scores(photo, subjec
     assert {predicate for _, predicate, _ in triples} <= predicates
 
 
+def test_a_rider_rides_the_horse_and_is_almost_as_likely_on_it(photo):
+    objects = Objects(
+        [[330, 80, 450, 380], [200, 200, 600, 560]], ["person", "horse"], [0.99] * 2, "detector"
+    )
+    (scene,) = relate(photo, [SceneGraph(ImageInfo("a", 800, 600), objects)])
+    assert (
+        {("person", "ride", "horse")}
+        <= set(scene.triples())
+        <= {("person", its, "horse") for its in ("on", "ride")}
+    )
+    (answer,) = photo.score([scene], [np.array([[0, 1]])])
+    assert all(answer.probabilities[0, photo.predicates.index(name)] > 0.3 for name in ("on", "ride"))
+
+
 def test_a_cyclist_is_on_the_bicycle_and_rides_it(photo):
     boxes = [[300, 100, 420, 420], [250, 270, 480, 520]]
     objects = Objects(boxes, ["person", "bicycle"], [0.99] * 2, "detector")
