@@ -20,7 +20,7 @@ from sgplatform.evaluation.average_precision import mean_average_precision
 from sgplatform.evaluation.detection import SplitDetector
 from sgplatform.evaluation.files import read_predictions
 from sgplatform.ingest.profile import load_profile
-from sgplatform.models.detectors.dense_naming import BoxNamer
+from sgplatform.models.detectors.dense_classifier import DenseClassifier
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.modelzoo.folder import read_card
 from sgplatform.modelzoo.lookup import find_model
@@ -91,7 +91,7 @@ def on_aug(file: Path, images: Path, others: Sequence[str]) -> None:
         return [[figures[f"{kind}@{limit}"] for limit in limits] for kind in ("R", "mR")]
 
     print("| AUG test | R@50/150/250 | mR@50/150/250 | mAP/AP50/federated, or accuracy |")
-    namer = BoxNamer(find_model(None, "aerial-detector").folder, "aerial-detector", pick_device())
+    namer = DenseClassifier(find_model(None, "aerial-detector").folder, "aerial-detector", pick_device())
     named = list(map(namer.classify, truths))
     right = [
         np.equal(its.objects.labels, truth.objects.labels) for its, truth in zip(named, truths, strict=True)

@@ -21,7 +21,7 @@ from sahi.prediction import ObjectPrediction
 from scipy.optimize import linear_sum_assignment
 
 from sgplatform.formats import read_scenes
-from sgplatform.models.detectors.tile_merging import Sightings, merge, windows_of
+from sgplatform.models.detectors.tile_merging import ViewDetections, merge, windows_of
 from sgplatform.models.detectors.tiles import TilingSettings
 from sgplatform.scene import SceneGraph, geometry
 from sgplatform.scene.geometry import Floats, Ints
@@ -31,7 +31,7 @@ Found = tuple[Floats, Ints]
 
 def sighted(
     scene: SceneGraph, tiling: TilingSettings, random: np.random.Generator
-) -> tuple[Found, Sightings]:
+) -> tuple[Found, ViewDetections]:
     size = tiling.working_size(scene.image.width, scene.image.height)
     truth = scene.objects.boxes * np.tile(np.divide(size, (scene.image.width, scene.image.height)), 2)
     classes, tiles = np.unique(scene.objects.labels, return_inverse=True)[1], tiling.tiles(*size)
@@ -43,23 +43,23 @@ def sighted(
     seen = geometry.sizes(boxes).min(axis=-1) > 2
     seen[-1] &= geometry.sizes(truth).max(axis=-1) >= tiling.overlap
     views, rows = np.nonzero(seen)
-    return (truth, classes), Sightings(
+    return (truth, classes), ViewDetections(
         tiles, views, boxes[seen], classes[rows], random.uniform(0.5, 1, len(rows))
     )
 
 
-def ours(least_whole: int, seen: Sightings) -> Found:
+def ours(least_whole: int, seen: ViewDetections) -> Found:
     found = merge(seen, least_whole)
     return np.array([each.box for each in found]), seen.classes[[each.best for each in found]]
 
 
-def with_sahi(merger: Any, seen: Sightings) -> Found:
+def with_sahi(merger: Any, seen: ViewDetections) -> Found:
     rows = zip(seen.boxes.tolist(), seen.classes.tolist(), seen.scores.tolist(), strict=True)
     found = merger([ObjectPrediction(box, kind, str(kind), score=score) for box, kind, score in rows])
     return np.array([each.bbox.to_xyxy() for each in found]), np.array([each.category.id for each in found])
 
 
-def with_supervision(method: str, seen: Sightings) -> Found:
+def with_supervision(method: str, seen: ViewDetections) -> Found:
     found = getattr(supervision.Detections(seen.boxes, None, seen.scores, seen.classes), method)(0.5)
     return found.xyxy, found.class_id
 
@@ -78,7 +78,7 @@ def main() -> None:
     tiling, random = TilingSettings(size=options.size), np.random.default_rng(0)
     scenes = (scene for scene in read_scenes("vg-h5", options.annotations) if scene.split == "train")
     cases = [sighted(scene, tiling, random) for scene in islice(scenes, options.count)]
-    rivals: dict[str, Callable[[Sightings], Found]] = {
+    rivals: dict[str, Callable[[ViewDetections], Found]] = {
         "sgplatform": partial(ours, tiling.overlap),
         "SAHI, greedy merging (default)": partial(with_sahi, GreedyNMMPostprocess(0.5, "IOS", False)),
         "SAHI, NMS": partial(with_sahi, NMSPostprocess(0.5, "IOU", False)),

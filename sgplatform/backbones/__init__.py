@@ -1,1 +1,1 @@
-"""From pictures to feature maps, and the devices and runtimes that compute them."""
+"""Backbones, which turn pictures into feature maps and box features, and the runtimes that run them."""

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 @dataclass
 class Batches:
     size: int
-    """Halved whenever memory runs out, and kept so."""
+    """Halved whenever memory runs out, and never raised again."""
 
     def map(self, function: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
         """`function` gives a result for each item of a batch."""

@@ -1,4 +1,4 @@
-"""Boxes cut out of their picture, for networks whose answers are kept by the box."""
+"""Embeddings of box crops, cached by image and box."""
 
 from collections.abc import Callable
 
@@ -15,16 +15,19 @@ _BATCH = 32
 
 
 def box_keys(scene: SceneGraph) -> list[str]:
-    """What names each box's content: the file's hash, and the corners to a tenth of a pixel."""
+    """A cache key for each box: the file's hash, and the corners to a tenth of a pixel."""
     return [f"{scene.image.digest}{box}" for box in scene.objects.boxes.round(1).tolist()]
 
 
 def crop_vectors(
-    scene: SceneGraph, size: tuple[int, int], kept: VectorCache, embed: Callable[[NDArray[np.uint8]], Vectors]
+    scene: SceneGraph,
+    size: tuple[int, int],
+    cache: VectorCache,
+    embed: Callable[[NDArray[np.uint8]], Vectors],
 ) -> list[Vectors]:
-    """A vector for each box. `embed` gets the crops (B, H, W, 3) of those that are not kept yet."""
+    """A vector for each box. `embed` gets the crops (B, H, W, 3) of those that are not cached yet."""
     keys, boxes = box_keys(scene), scene.objects.boxes
-    vectors = kept.get(keys)
+    vectors = cache.get(keys)
     whole_pixels = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])])
     corners = dict(zip(keys, whole_pixels.tolist(), strict=True))
     if missing := [key for key in corners if key not in vectors]:
@@ -32,5 +35,5 @@ def crop_vectors(
         for some in in_chunks(missing, _BATCH):
             crops = [picture.crop(corners[key]).resize(size, Image.Resampling.BILINEAR) for key in some]
             vectors.update(zip(some, embed(np.array(crops)), strict=True))
-        kept.put({key: vectors[key] for key in missing})
+        cache.put({key: vectors[key] for key in missing})
     return [vectors[key] for key in keys]

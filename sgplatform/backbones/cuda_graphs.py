@@ -19,8 +19,8 @@ class _Recording(NamedTuple):
     output: Tensor
 
 
-class Replayed:
-    """`function` may neither read a value from the device nor send one. Rare shapes run as they are."""
+class CudaGraphed:
+    """A CUDA graph for each frequent input shape. `function` must not copy between host and device."""
 
     def __init__(self, function: Callable[..., Tensor], enabled: bool) -> None:
         self.function, self._enabled = function, enabled

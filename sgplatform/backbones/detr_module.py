@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from sgplatform.backbones.base import Normalize
-from sgplatform.backbones.cuda_graphs import Replayed
+from sgplatform.backbones.cuda_graphs import CudaGraphed
 from sgplatform.hub.download import load_detection_model
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -24,7 +24,10 @@ class DetrModule(nn.Module):
         super().__init__()
         self.detr = load_detection_model(DetrForObjectDetection, name)
         self.normalize = Normalize(_IMAGENET_MEAN, _IMAGENET_STD)
-        self.encode, self.decode = Replayed(self._encode, cuda_graphs), Replayed(self._decode, cuda_graphs)
+        self.encode, self.decode = (
+            CudaGraphed(self._encode, cuda_graphs),
+            CudaGraphed(self._decode, cuda_graphs),
+        )
         _fold_batch_norm(self.detr.model.backbone.model)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:

@@ -19,7 +19,7 @@ from sgplatform.text.synonyms import canonical
 
 if TYPE_CHECKING:
     from sgplatform.models.detectors.box_classifier import ObjectClassifier
-    from sgplatform.models.detectors.dense_naming import BoxNamer
+    from sgplatform.models.detectors.dense_classifier import DenseClassifier
     from sgplatform.store import Store
 
 
@@ -38,7 +38,7 @@ def relation_model(
 
 def object_classifier(
     store: "Store", name: str | Path | None, dataset: str, device: str | None
-) -> "ObjectClassifier | BoxNamer":
+) -> "ObjectClassifier | DenseClassifier":
     """The named classifier or dense detector, or else the latest that was trained on this dataset."""
     from sgplatform.backbones.device import pick_device
     from sgplatform.models.detectors.box_classifier import KIND, ObjectClassifier
@@ -54,9 +54,9 @@ def object_classifier(
         name = f"{latest.name}:{latest.version}"
     found = find_model(store, name, kind=KIND)
     if read_card(found.folder).architecture == "dense":
-        from sgplatform.models.detectors.dense_naming import BoxNamer
+        from sgplatform.models.detectors.dense_classifier import DenseClassifier
 
-        return BoxNamer(found.folder, found.name, pick_device(device))
+        return DenseClassifier(found.folder, found.name, pick_device(device))
     classifier = ObjectClassifier.of(Trained.read(found.folder), found.name)
     classifier.version = found.version
     return classifier.to(pick_device(device))

@@ -57,7 +57,7 @@ def check_whole(weights: Path, name: str) -> None:
 
 
 def has_hash(file: Path, hash_of: Callable[[Path], str], expected: str) -> bool:
-    """A sound file is read once for each time it changes."""
+    """An intact file is hashed only once for each modification."""
     state = file.stat()
     marker = cache_dir("verified") / f"{expected}-{state.st_size}-{state.st_ctime_ns}"
     if not marker.exists() and hash_of(file) == expected:

@@ -1,4 +1,4 @@
-"""Safetensors notices a file that is cut short, but not one with a hole in it."""
+"""Checksums of model files. Safetensors detects a truncated file, but not corrupted bytes."""
 
 import zlib
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""The hub models that the defaults name, as the bundled models and the published figures know them."""
+"""Pinned revisions of the hub models that the bundled models and the published figures depend on."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ class Pin(NamedTuple):
     file_hash: str
     """Of the weights at that revision. Versions are made from it."""
     tensors_hash: str
-    """Tells the same weights in a file that was saved again."""
+    """Recognises the same weights in a file that was saved again."""
 
 
 PINS = {

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 _MOST_DECODERS = 12
 _MOST_WORKERS, _FILES_PER_WORKER, _MEMORY_PER_WORKER = 6, 1000, 6 << 30
-"""A worker is worth its start for this many files, and is allowed this many bytes of the GPU."""
+"""A worker's start-up pays off from this many files, and it needs this many bytes of GPU memory."""
 
 
 def detector_of(

@@ -97,10 +97,10 @@ def run(job: Job) -> Trained:
         losses = binary_cross_entropy_with_logits(
             network(features, colours, shown), targets, reduction="none"
         )
-        # General attributes count as far as the labeller was sure of one: naming no colour denies none.
+        # General attributes count as far as the labeller was sure of one: no colour is no negative.
         general = network.applies[0]
-        sureness = (targets[:, :-1] * general).amax(dim=1, keepdim=True) ** 2
-        weights = network.applies[rows] * torch.where(general, sureness, _SPECIFIC_WEIGHT)
+        confidence = (targets[:, :-1] * general).amax(dim=1, keepdim=True) ** 2
+        weights = network.applies[rows] * torch.where(general, confidence, _SPECIFIC_WEIGHT)
         weights = torch.where(rejected, 1, weights * ~unknown * targets[:, :-1].any(dim=1, keepdim=True))
         return ((losses[:, :-1] * weights).sum(dim=1) + _SPECIFIC_WEIGHT * losses[:, -1]).mean()
 

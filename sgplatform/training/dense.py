@@ -1,4 +1,4 @@
-"""The trainer of a dense head on DETR's frozen trunk. The trunk sees each view once, so a CPU will do."""
+"""Trains a dense head. Its frozen backbone sees each view once, so a CPU will do."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -12,8 +12,9 @@ from sgplatform.backbones.device import mixed, training_dtype
 from sgplatform.backbones.loading import load_backbone
 from sgplatform.errors import InputError
 from sgplatform.evaluation.average_precision import mean_average_precision
+from sgplatform.hub.download import portable_name
 from sgplatform.models.detectors.base import KIND
-from sgplatform.models.detectors.dense import DenseSettings, added_classes, hints_of, merged_boxes
+from sgplatform.models.detectors.dense import DenseSettings, added_classes, hints_of, nms_with_voting
 from sgplatform.models.detectors.dense_loss import view_loss
 from sgplatform.models.detectors.dense_network import DenseHead, head_levels
 from sgplatform.models.detectors.settings import STRIDE
@@ -24,7 +25,7 @@ from sgplatform.priors.arrays import rows_of
 from sgplatform.progress import tracked
 from sgplatform.scene import ImageInfo, Objects, SceneGraph, geometry
 from sgplatform.scene.pin_matching import SAME_THING_IOU
-from sgplatform.training.dense_features import LARGE_AREA, ViewMaps, dense_views, fit_reduction
+from sgplatform.training.dense_features import LARGE_AREA, ViewFeatures, dense_views, fit_reduction
 from sgplatform.training.job import Job, with_pixels
 from sgplatform.training.views import FLIP, MIRROR, TRANSPOSE, View, flipped
 
@@ -36,14 +37,16 @@ _LABELLED_IF_CORRECTED = 0.25
 
 
 def run(job: Job) -> Trained:
-    learner = Learner(job)
-    training = learner.examples(job.training, learner.settings.views)
-    validation = learner.examples(job.validation, [learner.settings.short_side])
+    trainer = DenseTrainer(job)
+    training = trainer.examples(job.training, trainer.settings.views)
+    validation = trainer.examples(job.validation, [trainer.settings.short_side])
     for view, _ in tracked(training + validation, "Preparing", "views", show=job.progress):
-        learner.maps(view)
-    curves = job.fit(learner.head, learner.loss, training, validation)
-    metrics, threshold = learner.assess(validation)
-    settings = replace(learner.settings, features=learner.trunk.version)
+        trainer.maps(view)
+    curves = job.fit(trainer.head, trainer.loss, training, validation)
+    metrics, threshold = trainer.validate(validation)
+    settings = replace(
+        trainer.settings, trunk=portable_name(trainer.settings.trunk), features=trainer.trunk.version
+    )
     if settings.keep_coco:
         settings = replace(settings, lift=round(float(logit(settings.min_score) - logit(threshold)), 3))
     else:
@@ -55,15 +58,15 @@ def run(job: Job) -> Trained:
         architecture=ARCHITECTURE,
         settings=table,
         data={"aliases": aliases} if aliases else {},
-        vocabulary={"labels": learner.labels},
+        vocabulary={"labels": trainer.labels},
         metrics=metrics,
         curves=curves,
         learned_from={KIND: seen | (job.parent.card.learned_from[KIND] if job.parent else Seen())},
     )
-    return Trained(card, compact_weights(learner.head))
+    return Trained(card, compact_weights(trainer.head))
 
 
-class Learner:
+class DenseTrainer:
     def __init__(self, job: Job) -> None:
         self.settings = settings_from(DenseSettings, job.recipe.network, f"[network] of {job.recipe.name}")
         scenes = with_pixels(job.training)
@@ -82,7 +85,7 @@ class Learner:
             self._inherit(job.parent)
         else:
             fit_reduction(self.head.reduction, self.trunk, scenes, self.settings)
-        self.maps = ViewMaps(self.trunk, self.head.to(job.device).reduction)
+        self.maps = ViewFeatures(self.trunk, self.head.to(job.device).reduction)
         self._dtype = training_dtype(job.device)
         self._usual_count = max(float(np.mean([len(scene.objects) for scene in scenes])), 1)
 
@@ -102,28 +105,28 @@ class Learner:
         losses = []
         with mixed(self.trunk.device, self._dtype):
             for view, truth in batch:
-                reduced, slots = self.maps(view)
+                reduced, detections = self.maps(view)
                 if self.head.training and torch.rand(()) < self.settings.turned:
                     flips = int(torch.randint(1, 8, ())) if self.settings.overhead else MIRROR
-                    reduced, slots, truth = _flipped(reduced, slots, truth, flips)
+                    reduced, detections, truth = _flipped(reduced, detections, truth, flips)
                 pyramid = self.head.pyramid(reduced, self._dtype)
-                hints = hints_of(slots if self.settings.keep_coco else None, pyramid.extent)
+                hints = hints_of(detections if self.settings.keep_coco else None, pyramid.extent)
                 losses.append(view_loss(self.head, pyramid, hints, truth, self.settings.proposals))
         return torch.stack(losses).mean() / self._usual_count
 
     @torch.no_grad()
-    def assess(self, examples: Sequence[Example]) -> tuple[dict[str, float], float]:
+    def validate(self, examples: Sequence[Example]) -> tuple[dict[str, float], float]:
         """The average precision of the head's own classes on these views, and a threshold for them."""
         truths, answers, names = [], [], np.array(self.labels)
         for view, truth in examples:
-            reduced, slots = self.maps(view)
+            reduced, detections = self.maps(view)
             with mixed(self.trunk.device, self._dtype):
                 pyramid = self.head.pyramid(reduced, self._dtype)
-                hints = hints_of(slots if self.settings.keep_coco else None, pyramid.extent)
-                boxes, chances = (
+                hints = hints_of(detections if self.settings.keep_coco else None, pyramid.extent)
+                boxes, probabilities = (
                     its[0].cpu().numpy() for its in self.head.find(pyramid, hints, self.settings.proposals)
                 )
-            boxes, classes, scores = merged_boxes(boxes.astype(float), chances[:, self._added], 0)
+            boxes, classes, scores = nms_with_voting(boxes.astype(float), probabilities[:, self._added], 0)
             rows, known = (geometry.sizes(boxes) > 0).all(axis=1), truth.classes.cpu().numpy()
             image = ImageInfo(view.key, *pyramid.extent[:2].int().tolist())
             labelled = Objects(truth.boxes.cpu().numpy(), names[known].tolist())
@@ -137,7 +140,7 @@ class Learner:
         return mean_average_precision(truths, answers), _threshold(truths, answers, self.settings.labelled)
 
     def _inherit(self, parent: Trained) -> None:
-        """Everything but the names of classes that the new data lacks."""
+        """Loads the parent's weights, and its classifier rows for the classes that both have."""
         card, weights = parent.card, dict(parent.weights)
         same = {key: getattr(self.settings, key) for key in ("width", "hidden")}
         same["features"] = self.trunk.version
@@ -154,14 +157,14 @@ class Learner:
 
 
 def _flipped(
-    maps: list[Tensor], slots: Tensor, truth: Targets, flips: int
+    maps: list[Tensor], detections: Tensor, truth: Targets, flips: int
 ) -> tuple[list[Tensor], Tensor, Targets]:
     """Flipped maps approximate the maps of a flipped picture, and cost no pass of the backbone."""
     size = maps[-1].shape[2] * STRIDE, maps[-1].shape[1] * STRIDE
     maps = [level.flip([axis for axis, bit in ((1, FLIP), (2, MIRROR)) if flips & bit]) for level in maps]
     return (
         [level.transpose(1, 2).contiguous() for level in maps] if flips & TRANSPOSE else maps,
-        torch.cat([flipped(slots[..., :4], flips), slots[..., 4:]], dim=-1),
+        torch.cat([flipped(detections[..., :4], flips), detections[..., 4:]], dim=-1),
         truth._replace(
             boxes=flipped(truth.boxes, flips, size), rejected=flipped(truth.rejected, flips, size)
         ),
@@ -169,7 +172,7 @@ def _flipped(
 
 
 def _threshold(truths: Sequence[SceneGraph], answers: Sequence[SceneGraph], labelled: float) -> float:
-    """The score with the best F1, allowing for the right answers that nobody boxed."""
+    """The score with the best F1, allowing for unannotated objects."""
     hits = []
     for truth, answer in zip(truths, answers, strict=True):
         mine, theirs = answer.objects, truth.objects

@@ -11,7 +11,7 @@ from torch import Tensor
 from sgplatform.backbones.base import Backbone
 from sgplatform.backbones.device import mixed
 from sgplatform.models.detectors.dense import DenseSettings
-from sgplatform.models.detectors.dense_network import Reduction, head_levels
+from sgplatform.models.detectors.dense_network import PcaReduction, head_levels
 from sgplatform.scene import ImageInfo, SceneGraph, geometry
 from sgplatform.training.job import fingerprint
 from sgplatform.training.views import View, augmented_views
@@ -26,10 +26,10 @@ def dense_views(image: ImageInfo, settings: DenseSettings, sides: Sequence[int])
     return augmented_views(image, sides, settings.long_side / settings.short_side, settings.overhead)
 
 
-class ViewMaps:
-    """Each view's reduced maps and DETR's slots, computed once for a given trunk and reduction."""
+class ViewFeatures:
+    """Each view's reduced maps and the backbone's detections, cached for a given backbone and PCA."""
 
-    def __init__(self, trunk: Backbone, reduction: Reduction) -> None:
+    def __init__(self, trunk: Backbone, reduction: PcaReduction) -> None:
         self._trunk, self._reduction = trunk, reduction
         basis = hashlib.sha256(save(dict(reduction.state_dict()))).hexdigest()
         self._kept = VectorCache("views", f"{trunk.version} {basis}")
@@ -40,23 +40,21 @@ class ViewMaps:
             packed = kept[view.key]
         else:
             trunk = self._trunk
-            maps, slots = trunk(view.pixels())
+            maps, detections = trunk(view.pixels())
             with mixed(trunk.device, trunk.dtype):
-                tensors = [
-                    *self._reduction(maps[head_levels(trunk)]),
-                    torch.empty(1, 0, 6) if slots is None else slots,
-                ]
+                tensors = self._reduction(maps[head_levels(trunk)])
+            tensors.append(torch.empty(1, 0, 6) if detections is None else detections)
             packed = save({str(row): tensor.contiguous() for row, tensor in enumerate(tensors)})
             self._kept.put_bytes({view.key: packed})
-        *reduced, slots = (tensor.to(self._trunk.device) for _, tensor in sorted(load(packed).items()))
-        return reduced, slots
+        *reduced, detections = (tensor.to(self._trunk.device) for _, tensor in sorted(load(packed).items()))
+        return reduced, detections
 
 
 @torch.no_grad()
 def fit_reduction(
-    reduction: Reduction, trunk: Backbone, scenes: Sequence[SceneGraph], settings: DenseSettings
+    reduction: PcaReduction, trunk: Backbone, scenes: Sequence[SceneGraph], settings: DenseSettings
 ) -> None:
-    """On cells from within boxes, so that small objects count as much as the sky. The result is kept."""
+    """Fits the PCA on cells within boxes, so that small objects count as much as the sky. It is cached."""
     scenes, kept = scenes[-_SAMPLED_SCENES:], VectorCache("views", trunk.version)
     key = f"{fingerprint(scenes)} {settings.short_side} {settings.long_side}"
     if not kept.get_bytes([key]):

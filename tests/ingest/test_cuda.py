@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from skimage import data
 
-from sgplatform.backbones.cuda_graphs import Replayed
+from sgplatform.backbones.cuda_graphs import CudaGraphed
 from sgplatform.images.decoding import probe
 from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
@@ -128,7 +128,7 @@ def test_a_replayed_head_gives_the_same_answers():
     def chances(*reduced):
         return head.find(head.pyramid(reduced, torch.float32), None, 16)[1]
 
-    replayed, shapes = Replayed(chances, True), list(zip((32, 16, 8, 8), REDUCED_CHANNELS, strict=True))
+    replayed, shapes = CudaGraphed(chances, True), list(zip((32, 16, 8, 8), REDUCED_CHANNELS, strict=True))
     for _ in range(6):
         maps = [
             torch.randint(-40, 40, (2, side, side, width)).to("cuda", torch.int8) for side, width in shapes

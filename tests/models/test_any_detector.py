@@ -20,8 +20,8 @@ from sgplatform.images.decoding import probe
 from sgplatform.ingest import Pipeline, Profile
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.attributes.people import POSES
-from sgplatform.models.detectors.answers import objects_from
 from sgplatform.models.detectors.base import Picture
+from sgplatform.models.detectors.function_output import objects_from
 from sgplatform.models.detectors.loading import chosen_detector, load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.detectors.tiled import TiledDetector

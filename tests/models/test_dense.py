@@ -12,8 +12,13 @@ from sgplatform.backbones.detr import DETR
 from sgplatform.errors import InputError
 from sgplatform.evaluation import evaluate, evaluate_detector
 from sgplatform.images.decoding import probe
-from sgplatform.models.detectors.dense import DenseSettings, joined, lifted, merged_boxes
-from sgplatform.models.detectors.dense_boxes import moved, offsets_between, overlaps, sample_grids
+from sgplatform.models.detectors.dense import DenseSettings, merge_detections, nms_with_voting, shift_logit
+from sgplatform.models.detectors.dense_boxes import (
+    apply_deltas,
+    box_deltas,
+    iou_and_coverage,
+    multilevel_roi_align,
+)
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.modelzoo.folder import read_card
@@ -37,8 +42,8 @@ def random_boxes(random, count, side=100.0):
 def test_box_arithmetic_agrees_with_torchvision(seed):
     random = np.random.default_rng(seed)
     first, second = (torch.from_numpy(random_boxes(random, 6)) for _ in range(2))
-    assert torch.allclose(overlaps(first[:, None], second[None])[0], ops.box_iou(first, second))
-    assert torch.allclose(moved(first, offsets_between(first, second)), second)
+    assert torch.allclose(iou_and_coverage(first[:, None], second[None])[0], ops.box_iou(first, second))
+    assert torch.allclose(apply_deltas(first, box_deltas(first, second)), second)
 
 
 @given(seeds)
@@ -48,7 +53,7 @@ def test_grids_are_roi_align_on_each_box_s_own_level(seed):
     boxes = torch.from_numpy(random_boxes(random, 10, 96)).float().view(2, 5, 4)
     levels = torch.from_numpy(random.integers(2, size=(2, 5)))
     cells = torch.cat([level.flatten(2).transpose(1, 2) for level in maps], dim=1)
-    ours = sample_grids(cells, [(12, 14), (6, 7)], [8, 16], boxes, levels, 3)
+    ours = multilevel_roi_align(cells, [(12, 14), (6, 7)], [8, 16], boxes, levels, 3)
     for level, (its, stride) in enumerate(zip(maps, (8, 16), strict=True)):
         theirs = ops.roi_align(its, list(boxes), 3, 1 / stride, 1, aligned=True).flatten(2).transpose(1, 2)
         assert torch.allclose(ours[levels == level], theirs[levels.flatten() == level], atol=1e-4)
@@ -57,13 +62,13 @@ def test_grids_are_roi_align_on_each_box_s_own_level(seed):
 @given(seeds)
 def test_merging_keeps_what_plain_suppression_keeps(seed):
     random = np.random.default_rng(seed)
-    boxes, chances = random_boxes(random, 40), random.random((40, 3))
-    _, classes, scores = merged_boxes(boxes, chances, 0.4)
-    rows, columns = np.nonzero(chances >= 0.4)
-    kept = ops.batched_nms(*map(torch.from_numpy, (boxes[rows], chances[rows, columns], columns)), 0.5)
+    boxes, probabilities = random_boxes(random, 40), random.random((40, 3))
+    _, classes, scores = nms_with_voting(boxes, probabilities, 0.4)
+    rows, columns = np.nonzero(probabilities >= 0.4)
+    kept = ops.batched_nms(*map(torch.from_numpy, (boxes[rows], probabilities[rows, columns], columns)), 0.5)
     assert classes.tolist() == columns[kept].tolist()
-    assert scores.tolist() == chances[rows, columns][kept].tolist()
-    assert lifted(lifted(scores, 1.3), -1.3) == pytest.approx(scores)
+    assert scores.tolist() == probabilities[rows, columns][kept].tolist()
+    assert shift_logit(shift_logit(scores, 1.3), -1.3) == pytest.approx(scores)
 
 
 def test_a_dining_table_is_not_also_a_table():
@@ -71,14 +76,14 @@ def test_a_dining_table_is_not_also_a_table():
     added = Objects(
         [[1, 1, 50, 50], [60, 0, 90, 30], [0, 0, 50, 50]], ["table", "table", "desk"], [0.9] * 3, "m"
     )
-    assert joined(coco, added, {}).labels == ("table", "desk", "dining table")
+    assert merge_detections(coco, added, {}).labels == ("table", "desk", "dining table")
 
 
 def test_only_the_bundled_detector_takes_a_cup_for_glasses():
     coco, added = (Objects([[0, 0, 50, 50]], [label], [0.9], "m") for label in ("cup", "glasses"))
-    assert joined(coco, added, {}).labels == ("cup", "glasses")
+    assert merge_detections(coco, added, {}).labels == ("cup", "glasses")
     aliases = read_card(find_model(None, "photo-detector").folder).data["aliases"]
-    assert joined(coco, added, aliases).labels == ("cup",)
+    assert merge_detections(coco, added, aliases).labels == ("cup",)
 
 
 def test_boxes_follow_the_pixels_of_every_view(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from sgplatform.backbones.cuda_graphs import Replayed
+from sgplatform.backbones.cuda_graphs import CudaGraphed
 from sgplatform.backbones.quantization import weight_limit
 from sgplatform.images.decoding import probe
 from sgplatform.models.detectors.base import scaled
@@ -87,7 +87,7 @@ def test_what_a_cuda_graph_records_does_not_depend_on_the_picture(photos, monkey
         runs.append(steps.taken)
         return result
 
-    monkeypatch.setattr(Replayed, "__call__", watched)
+    monkeypatch.setattr(CudaGraphed, "__call__", watched)
     for pixels in (picture.pixels, 255 - picture.pixels[::-1]):
         detector.detect([type(picture)(picture.image, pixels)])
     assert len(runs) == 6 and runs[:3] == runs[3:]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sgplatform.errors import InputError
 from sgplatform.models.detectors.base import Detections, Detector, Picture
-from sgplatform.models.detectors.tile_merging import Sightings, merge
+from sgplatform.models.detectors.tile_merging import ViewDetections, merge
 from sgplatform.models.detectors.tiled import TiledDetector
 from sgplatform.models.detectors.tiles import TilingSettings
 from sgplatform.scene import ImageInfo, Objects, geometry
@@ -129,7 +129,8 @@ def test_the_working_size(size, working, count):
 def merged(*sightings):
     views, boxes, classes, scores = map(np.array, zip(*sightings, strict=True))
     return [
-        each.box.tolist() for each in merge(Sightings(TWO_TILES, views, boxes * 1.0, classes, scores), 96)
+        each.box.tolist()
+        for each in merge(ViewDetections(TWO_TILES, views, boxes * 1.0, classes, scores), 96)
     ]
 
 

@@ -1,1 +1,1 @@
-"""Attributes of objects: a small head on the detector's features, and the teacher that labels data for it."""
+"""Attributes of objects: a small head on a backbone's box features, and a teacher to label its data."""

@@ -47,7 +47,7 @@ def colour_samples(picture: Picture, boxes: Floats) -> NDArray[np.uint8]:
 
 
 def _binned(values: Tensor, bins: int) -> Tensor:
-    """Values from 0 to 1, each shared between its two nearest bins."""
+    """Soft binning of values from 0 to 1, by linear interpolation."""
     centres = torch.arange(bins, device=values.device)
     return (1 - (values.clamp(0, 1)[..., None] * (bins - 1) - centres).abs()).clamp(min=0)
 

@@ -1,4 +1,4 @@
-"""A trained attribute head, and the rules for which of its answers an object gets."""
+"""A trained attribute head, and the rules for which attributes an object may get."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from sgplatform.errors import ModelError
 from sgplatform.hub.download import loading
 from sgplatform.models.attributes.colours import colour_features, colour_samples
 from sgplatform.models.attributes.network import AttributeNetwork
-from sgplatform.models.attributes.people import PERSON, POSES, UNCLEAR, are_people, verdicts
+from sgplatform.models.attributes.people import PERSON, POSES, UNCLEAR, are_people, label_kinds
 from sgplatform.models.detectors.base import Detections, Detector, Picture
 from sgplatform.modelzoo.folder import Trained, digest_of
 from sgplatform.scene import Attributes, Objects
@@ -22,7 +22,7 @@ from sgplatform.text.embeddings import embed_labels
 KIND = "attributes"
 _BOXES_AT_ONCE = 512
 _SAME_MEANING = 0.65
-"""The cosine from which a label borrows what was learned of another, such as "couch" of "sofa"."""
+"""From this cosine on, an unseen label is treated as the trained one: "couch" as "sofa"."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class AttributeSettings:
 
 
 class AttributeHead:
-    """An object gets only attributes that were seen on its kind, so no zebra is "parked"."""
+    """An object gets only attributes that were seen on its label in training, so no zebra is "parked"."""
 
     def __init__(
         self,
@@ -102,7 +102,7 @@ class AttributeHead:
 
     def _predict(self, pictures: Sequence[Picture], found: Sequence[Detections]) -> tuple[Ints, Floats]:
         """The row of each object's label, and the network's probabilities."""
-        kinds = self._kinds_of([label for its in found for label in its.objects.labels])
+        kinds = self._lookup([label for its in found for label in its.objects.labels])
         rows = np.array([row for row, _ in kinds])
         # Joined by numpy: beside a GPU, waking torch's CPU threads costs more than the work.
         features, samples, labels = (
@@ -118,20 +118,20 @@ class AttributeHead:
         colours = torch.cat([colour_features(some) for some in samples.split(_BOXES_AT_ONCE)])
         return rows, self._network(features, colours, labels).sigmoid().cpu().numpy().astype(float)
 
-    def _people(self, objects: Objects, looks_like_one: Floats) -> Mask:
-        verdict = self._verdicts(objects)
+    def _people(self, objects: Objects, person_scores: Floats) -> Mask:
+        kind = self._label_kinds(objects)
         if not self._has_features:  # colours alone cannot tell a person
-            return np.isin(verdict, (PERSON, UNCLEAR))
-        return are_people(verdict, objects.boxes, looks_like_one)
+            return np.isin(kind, (PERSON, UNCLEAR))
+        return are_people(kind, objects.boxes, person_scores)
 
-    def _verdicts(self, objects: Objects) -> Ints:
-        return np.array([verdict for _, verdict in self._kinds_of(objects.labels)], np.int64)
+    def _label_kinds(self, objects: Objects) -> Ints:
+        return np.array([kind for _, kind in self._lookup(objects.labels)], np.int64)
 
-    def _kinds_of(self, labels: Sequence[str]) -> list[tuple[int, int]]:
-        """For each label: the row of a trained one of like meaning, or 0; and whether it names a person."""
+    def _lookup(self, labels: Sequence[str]) -> list[tuple[int, int]]:
+        """For each label: the row of its trained synonym, or 0; and whether it names a person."""
         if new := sorted(set(labels) - set(self._kinds)):
             cosines = embed_labels(new) @ embed_labels(self._labels).T
             rows = np.where(cosines.max(axis=1) >= _SAME_MEANING, cosines.argmax(axis=1) + 1, 0).tolist()
-            kinds = zip(rows, verdicts(new, self._labels), strict=True)
+            kinds = zip(rows, label_kinds(new, self._labels), strict=True)
             self._kinds.update(zip(new, kinds, strict=True))
         return [self._kinds[label] for label in labels]

@@ -30,6 +30,6 @@ class AttributeNetwork(nn.Module):
     def forward(self, features: Tensor, colours: Tensor, labels: Tensor) -> Tensor:
         # Scaled down, the features are learned more slowly than the colours, and overfit later.
         features = 0.05 * (features - self.mean) / self.spread
-        if self.training:  # half go without, so that the colour branch can stand alone
+        if self.training:  # half lose their features, so that the colour branch can stand alone
             features = features * (torch.rand_like(features[:, :1]) < 0.5)
         return self.appearance(features) + self.colour(colours) + self.label_bias[labels]

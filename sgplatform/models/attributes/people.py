@@ -25,7 +25,7 @@ zebra"""
 _COCO_THINGS = tuple(name.strip() for name in _EVERYDAY.split(","))
 """Those of COCO's classes that the cosines below leave in doubt."""
 _SURELY_A_PERSON, _SURELY_A_THING = 0.1, -0.2
-"""By how much a label is nearer in meaning to people than to things."""
+"""Margins: a label's cosine to people words less its cosine to things."""
 THING, UNCLEAR, PERSON = range(3)
 
 
@@ -35,7 +35,7 @@ def names_a_person(label: str) -> bool:
     return last in _PEOPLE_AND_THEIR_PARTS or last.removesuffix("s") in _PEOPLE_AND_THEIR_PARTS
 
 
-def verdicts(labels: Sequence[str], trained: Sequence[str]) -> list[int]:
+def label_kinds(labels: Sequence[str], trained: Sequence[str]) -> list[int]:
     """PERSON for "nurse", THING for "couch", and UNCLEAR where the label does not tell: "class 0".
 
     A detector's own labels are not taken at their word: one may know both "person" and "chef".
@@ -54,7 +54,7 @@ def verdicts(labels: Sequence[str], trained: Sequence[str]) -> list[int]:
     return np.select(cases, [PERSON, THING, PERSON], UNCLEAR).tolist()
 
 
-def are_people(verdict: Ints, boxes: Floats, looks_like_one: Floats) -> Mask:
+def are_people(kind: Ints, boxes: Floats, person_scores: Floats) -> Mask:
     """Of one picture's objects. An unclear one counts if it lies on a person's box, or looks like one."""
-    overlap = geometry.iou(boxes[:, None], boxes[None, verdict == PERSON]).max(axis=1, initial=0)
-    return (verdict == PERSON) | ((verdict == UNCLEAR) & ((overlap >= 0.5) | (looks_like_one >= 0.5)))
+    overlap = geometry.iou(boxes[:, None], boxes[None, kind == PERSON]).max(axis=1, initial=0)
+    return (kind == PERSON) | ((kind == UNCLEAR) & ((overlap >= 0.5) | (person_scores >= 0.5)))

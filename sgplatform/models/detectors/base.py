@@ -1,4 +1,4 @@
-"""What ingest and training ask of a detector."""
+"""The detector interface, for ingest, training and evaluation."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -55,13 +55,13 @@ class Detector(ABC):
     version: str
     """The `source` of its objects. It changes whenever the weights do."""
     feature_version: str = NO_FEATURES
-    """Names the meaning of its features. A head that was trained on others cannot use them."""
+    """The version of the backbone that its box features come from."""
     feature_size: int = 0
     labels: Sequence[str]
     """Empty where they are not known beforehand."""
     batch_size: int = 1
     settings: DetectorSettings = DetectorSettings().filled()
-    """As it was loaded, with its own numbers filled in."""
+    """As it was loaded, with its defaults filled in."""
 
     @abstractmethod
     def input_size(self, width: int, height: int) -> tuple[int, int]:
@@ -81,7 +81,7 @@ class Detector(ABC):
     def best_objects(
         self, picture: Picture, corners: ArrayLike, labels: ArrayLike, scores: ArrayLike
     ) -> Objects:
-        """A network's answers, with corners in fractions of the picture, as objects: the best first."""
+        """Objects, the best first, from a network's output with corners in fractions of the picture."""
         corners, scores = np.asarray(corners, np.float64).reshape(-1, 4), np.asarray(scores, np.float64)
         if not (np.isfinite(corners).all() and np.isfinite(scores).all()):
             raise ModelError(f'{self.version} overflowed on {picture.image.name}; try precision = "float32"')
@@ -92,7 +92,7 @@ class Detector(ABC):
 
 
 def scaled(pixels: Image.Image | NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
-    """To a width and height. This is Pillow's bilinear filter at a third of its cost."""
+    """Resize to a width and height. This is Pillow's bilinear filter at a third of its cost."""
     array = np.asarray(pixels)
     if array.shape[1::-1] == size:
         return array
@@ -103,7 +103,7 @@ def scaled(pixels: Image.Image | NDArray[np.uint8], size: tuple[int, int]) -> ND
 
 
 def distinct(objects: Objects) -> Mask:
-    """Of objects with the best first: those that do not repeat a better one of their label."""
+    """Class-wise NMS of objects that are sorted by score."""
     return nms(objects.boxes, objects.labels, _DUPLICATE_IOU, greedy=False)
 
 

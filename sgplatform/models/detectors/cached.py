@@ -1,4 +1,4 @@
-"""Detections and box features for training and evaluation. Each is computed once and kept by content."""
+"""Detections and box features for training and evaluation. Each is computed once and cached by content."""
 
 import json
 from dataclasses import replace

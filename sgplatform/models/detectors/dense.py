@@ -1,4 +1,4 @@
-"""DETR with a trained head for more classes. One pass of the trunk serves both."""
+"""A trained detection head on a frozen backbone. With DETR, one pass gives its classes and the head's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sgplatform.backbones.base import Features
-from sgplatform.backbones.cuda_graphs import Replayed
+from sgplatform.backbones.cuda_graphs import CudaGraphed
 from sgplatform.backbones.detr import DETR
 from sgplatform.backbones.device import mixed
 from sgplatform.errors import InputError, ModelError
@@ -27,7 +27,7 @@ from sgplatform.scene.nms import duplicates, nms
 from sgplatform.text.synonyms import SAME, canonical
 
 _SAME_BOX_IOU, _VOTING_IOU = 0.5, 0.6
-LEAST_CHANCE = 0.02
+MIN_PROBABILITY = 0.02
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,18 @@ class DenseSettings(DenseShape):
     """The `[network]` table of a recipe. Training fills in `min_score`, `lift` and `features`."""
 
     trunk: str = DETR
+    """The backbone."""
     short_side: int = 672
     long_side: int = 1120
     proposals: int = 96
     views: Sequence[int] = (672, 576)
-    """The short side of each copy of a picture that training sees. Each copy is turned another way."""
+    """The short side of each training view of a picture. Each view is flipped another way."""
     overhead: bool = False
-    """Seen from above, so copies are also rotated, and not only mirrored."""
+    """Seen from above, so views are also rotated, and not only mirrored."""
     turned: float = 0.0
-    """The share of training steps whose cached maps are turned once more."""
+    """The share of training steps whose cached maps are flipped again."""
     labelled: float = 0.7
-    """The chance that an object which is there has a box in the training data."""
+    """The probability that an object in a training picture is annotated."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """The data's word for a class of the backbone, where it is an odd one. The card has it under `data`."""
     min_score: float = 0.7
@@ -92,48 +93,48 @@ class DenseDetector(BackboneDetector):
         coco = self.labels if self.own.keep_coco else []
         self._added = added_classes(self._classes.tolist(), coco)
         self.labels = [*coco, *self._classes[self._added].tolist()]
-        self._answer = Replayed(self._answers, settings.cuda_graphs)
+        self._graphed_predict = CudaGraphed(self._predict, settings.cuda_graphs)
 
     def _find(self, pictures: Sequence[Picture], features: Features) -> list[Objects]:
-        slots = features.detections if self.own.keep_coco else None
+        detections = features.detections if self.own.keep_coco else None
         with mixed(self.device, self.dtype):
             reduced = self._head.reduction(features.maps[self._levels])
-        answers = self._answer(*reduced, *([] if slots is None else [slots])).cpu().numpy()
-        found = list(map(self._added_objects, pictures, answers))
-        return (
-            found
-            if slots is None
-            else [
-                joined(*both, self._aliases)
-                for both in zip(super()._find(pictures, features), found, strict=True)
-            ]
-        )
+        outputs = self._graphed_predict(*reduced, *([] if detections is None else [detections])).cpu().numpy()
+        found = list(map(self._added_objects, pictures, outputs))
+        if detections is None:
+            return found
+        own = super()._find(pictures, features)
+        return [merge_detections(*both, self._aliases) for both in zip(own, found, strict=True)]
 
-    def _answers(self, *inputs: Tensor) -> Tensor:
-        """From the reduced maps and any slots, (B, K, 4 + C): corners in fractions, then chances."""
-        reduced, slots = (inputs[:-1], inputs[-1]) if self.own.keep_coco else (inputs, None)
+    def _predict(self, *inputs: Tensor) -> Tensor:
+        """(B, K, 4 + C): corners in fractions and probabilities, from reduced maps and any detections."""
+        reduced, detections = (inputs[:-1], inputs[-1]) if self.own.keep_coco else (inputs, None)
         with mixed(self.device, self.dtype):
             pyramid = self._head.pyramid(reduced, self.dtype)
-            boxes, chances = self._head.find(pyramid, hints_of(slots, pyramid.extent), self.own.proposals)
-        return torch.cat([boxes / pyramid.extent, chances], dim=-1)
+            boxes, probabilities = self._head.find(
+                pyramid, hints_of(detections, pyramid.extent), self.own.proposals
+            )
+        return torch.cat([boxes / pyramid.extent, probabilities], dim=-1)
 
-    def _added_objects(self, picture: Picture, answers: NDArray[np.float32]) -> Objects:
-        least = lifted(np.array(self.settings.min_score), -self.own.lift)
-        boxes, added = answers[:, :4] * picture.extent, answers[:, 4:][:, self._added]
-        boxes, classes, chances = merged_boxes(boxes, added, float(least))
+    def _added_objects(self, picture: Picture, outputs: NDArray[np.float32]) -> Objects:
+        least = shift_logit(np.array(self.settings.min_score), -self.own.lift)
+        boxes, added = outputs[:, :4] * picture.extent, outputs[:, 4:][:, self._added]
+        boxes, classes, probabilities = nms_with_voting(boxes, added, float(least))
         labels = self._classes[self._added][classes]
-        return self.best_objects(picture, boxes / picture.extent, labels, lifted(chances, self.own.lift))
+        return self.best_objects(
+            picture, boxes / picture.extent, labels, shift_logit(probabilities, self.own.lift)
+        )
 
     @torch.no_grad()
-    def chances(self, picture: Picture) -> Floats:
+    def probabilities(self, picture: Picture) -> Floats:
         """(N, C): the probability of each of the card's labels, for the picture's given boxes."""
-        maps, slots = self.backbone([picture.pixels])
-        slots = slots if self.own.keep_coco else None
+        maps, detections = self.backbone([picture.pixels])
+        detections = detections if self.own.keep_coco else None
         fractions = torch.from_numpy(picture.given.boxes / picture.extent).float().to(self.device)
         with mixed(self.device, self.dtype):
             pyramid = self._head.pyramid(self._head.reduction(maps[self._levels]), self.dtype)
-            hints = hints_of(slots, pyramid.extent)
-            logits, _ = self._head.examine(pyramid, fractions[None] * pyramid.extent, hints)
+            hints = hints_of(detections, pyramid.extent)
+            logits, _ = self._head.refine(pyramid, fractions[None] * pyramid.extent, hints)
         return logits[0, :, :-1].softmax(dim=1).cpu().numpy().astype(float)
 
 
@@ -143,31 +144,34 @@ def added_classes(classes: Sequence[str], coco: Sequence[str]) -> list[int]:
     return [row for row, label in enumerate(classes) if label not in taken]
 
 
-def hints_of(slots: Tensor | None, extent: Tensor) -> Hints | None:
-    if slots is None:
+def hints_of(detections: Tensor | None, extent: Tensor) -> Hints | None:
+    if detections is None:
         return None
-    best = slots.take_along_dim(slots[..., 4].topk(min(HINTS, slots.shape[1])).indices[..., None], dim=1)
+    rows = detections[..., 4].topk(min(HINTS, detections.shape[1])).indices
+    best = detections.take_along_dim(rows[..., None], dim=1)
     return Hints(best[..., :4] * extent, best[..., 5].long(), best[..., 4])
 
 
-def lifted(chances: Floats, lift: float) -> Floats:
+def shift_logit(probabilities: Floats, lift: float) -> Floats:
     odds = np.exp(lift)
-    return odds * chances / (odds * chances + 1 - chances)
+    return odds * probabilities / (odds * probabilities + 1 - probabilities)
 
 
-def merged_boxes(boxes: Floats, chances: NDArray[np.floating], least: float) -> tuple[Floats, Ints, Floats]:
-    """Boxes, classes and chances after non-maximum suppression. A kept box moves to the mean of its like."""
-    rows, classes = np.nonzero(~(chances < max(least, LEAST_CHANCE)))  # NaN stays, to be reported
-    order = np.argsort(-chances[rows, classes], kind="stable")
+def nms_with_voting(
+    boxes: Floats, probabilities: NDArray[np.floating], least: float
+) -> tuple[Floats, Ints, Floats]:
+    """Boxes, classes and probabilities after class-wise NMS and box voting."""
+    rows, classes = np.nonzero(~(probabilities < max(least, MIN_PROBABILITY)))  # NaN stays, to be reported
+    order = np.argsort(-probabilities[rows, classes], kind="stable")
     rows, classes = rows[order], classes[order]
-    scores, boxes = chances[rows, classes].astype(float), boxes[rows]
+    scores, boxes = probabilities[rows, classes].astype(float), boxes[rows]
     kept = nms(boxes, classes, _SAME_BOX_IOU)
     voters = duplicates(boxes[kept], classes[kept], boxes, classes, _VOTING_IOU)
     votes = (voters | (np.flatnonzero(kept)[:, None] == np.arange(len(boxes)))) * scores**2
     return votes @ boxes / votes.sum(axis=1, keepdims=True), classes[kept], scores[kept]
 
 
-def joined(coco: Objects, added: Objects, aliases: Mapping[str, str]) -> Objects:
+def merge_detections(coco: Objects, added: Objects, aliases: Mapping[str, str]) -> Objects:
     """Both, the best first. Where DETR sees a `dining table`, the head's `table` is the same thing."""
     words = np.array([aliases.get(label, canonical(label)) for label in coco.labels], str)
     repeats = duplicates(added.boxes, np.array(added.labels, str), coco.boxes, words, _SAME_BOX_IOU)

@@ -13,7 +13,7 @@ def sizes_of(boxes: Tensor) -> Tensor:
     return (boxes[..., 2:] - boxes[..., :2]).clamp(min=1)
 
 
-def overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+def iou_and_coverage(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """The IoU, and the share of `first` that lies in `second`."""
     (left, top, right, bottom), (x1, y1, x2, y2) = first.unbind(-1), second.unbind(-1)
     shared = (right.minimum(x2) - left.maximum(x1)).clamp(min=0)
@@ -22,21 +22,21 @@ def overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     return shared / (own + other - shared), shared / own
 
 
-def moved(boxes: Tensor, offsets: Tensor) -> Tensor:
-    """Offsets shift the centre, in box sizes, and then scale the sides, as logarithms."""
+def apply_deltas(boxes: Tensor, offsets: Tensor) -> Tensor:
+    """R-CNN's box deltas: a shift of the centre in box sizes, then the log of each side's scale."""
     sizes = sizes_of(boxes)
     centres = (boxes[..., :2] + boxes[..., 2:]) / 2 + offsets[..., :2] * sizes
     half = sizes / 2 * offsets[..., 2:].clamp(-4, 4).exp()
     return torch.cat([centres - half, centres + half], dim=-1)
 
 
-def offsets_between(boxes: Tensor, targets: Tensor) -> Tensor:
-    """The inverse of `moved`."""
+def box_deltas(boxes: Tensor, targets: Tensor) -> Tensor:
+    """The inverse of `apply_deltas`."""
     shift = (targets[..., :2] + targets[..., 2:] - boxes[..., :2] - boxes[..., 2:]) / 2
     return torch.cat([shift / sizes_of(boxes), (sizes_of(targets) / sizes_of(boxes)).log()], dim=-1)
 
 
-def sample_grids(
+def multilevel_roi_align(
     cells: Tensor,
     shapes: Sequence[Sequence[int]],
     strides: Sequence[int],
@@ -44,7 +44,7 @@ def sample_grids(
     levels: Tensor,
     side: int,
 ) -> Tensor:
-    """(B, K, side², C): bilinear samples on a grid over each box, at its level of the cells (B, N, C).
+    """(B, K, side², C): RoIAlign with one sample a bin, at each box's level of the cells (B, N, C).
 
     One lookup serves all levels. On a CPU its gradient is several times faster than that of `roi_align`.
     """

@@ -1,7 +1,7 @@
-"""A small two-stage head that finds new classes in the maps of DETR's frozen trunk.
+"""A small two-stage detection head on the feature maps of a frozen backbone.
 
-Every cell of a three-level pyramid proposes a box. A second stage looks inside and around each proposal, then
-names and moves it. Shapes are fixed, so a batch needs no loop and no wait for the device.
+Every cell of a three-level pyramid proposes a box. The second stage pools each proposal with its context,
+classifies it and regresses its box. Shapes are static, so a batch needs no loop and no synchronisation.
 """
 
 from collections.abc import Sequence
@@ -18,22 +18,22 @@ from sgplatform.backbones.pca import fit_pca
 from sgplatform.backbones.pooling import pool_boxes
 from sgplatform.errors import ModelError
 from sgplatform.models.detectors.dense_boxes import (
-    moved,
-    offsets_between,
-    overlaps,
-    sample_grids,
+    apply_deltas,
+    box_deltas,
+    iou_and_coverage,
+    multilevel_roi_align,
     sizes_of,
 )
 from sgplatform.scene.nms import fast_nms_on_device
 
 STRIDES = (16, 32, 64)
-CELLS_A_BOX = 4
-"""A level proposes boxes of about this many cells a side."""
+ANCHOR_CELLS = 4
+"""The side of a level's anchors, in cells."""
 REDUCED_CHANNELS = (64, 256, 256, 256)
 """For the backbone's levels from stride 8 on. A fourth is a second map of stride 32, such as an encoder's."""
-_STEPS = 16
-"""Reduced maps are bytes, with this many steps to a standard deviation."""
-_GRID, _FINE_GRID, _SURROUND = 5, 4, 1.35
+_INT8_SCALE = 16
+"""Reduced maps are int8, with this many steps to a standard deviation."""
+_GRID, _FINE_GRID, _CONTEXT_SCALE = 5, 4, 1.35
 _PROPOSAL_IOU, _WHITENING = 0.7, 0.8
 HINTS, _HINT_LABELS = 24, 128
 
@@ -47,8 +47,8 @@ class DenseShape:
     """DETR's own boxes are kept, and guide the head."""
 
 
-class Reduction(nn.Module):
-    """The principal components of each trunk map. Training caches these, at a tenth of the maps' size."""
+class PcaReduction(nn.Module):
+    """The principal components of each backbone map. Training caches these, at a tenth of the maps' size."""
 
     def __init__(self, channels: Sequence[int]) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class Reduction(nn.Module):
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         """Maps (B, C, H, W) give bytes (B, H, W, C')."""
         reduced = [layer(level.permute(0, 2, 3, 1)) for layer, level in zip(self.layers, maps, strict=True)]
-        return [level.mul_(_STEPS).round_().clamp_(-127, 127).to(torch.int8) for level in reduced]
+        return [level.mul_(_INT8_SCALE).round_().clamp_(-127, 127).to(torch.int8) for level in reduced]
 
     def fit(self, cells: Sequence[Tensor]) -> None:
         """Partial PCA whitening, on sampled cells (N, C) of each map."""
@@ -68,7 +68,7 @@ class Reduction(nn.Module):
 
 
 class Hints(NamedTuple):
-    """DETR's best boxes (B, HINTS, 4) in pixels, with their classes and scores."""
+    """The backbone's top detections, as context: boxes (B, HINTS, 4) in pixels, classes and scores."""
 
     boxes: Tensor
     classes: Tensor
@@ -99,14 +99,14 @@ class DenseHead(nn.Module):
     def __init__(self, shape: DenseShape, classes: int, channels: Sequence[int]) -> None:
         """`channels` are those of the maps that `head_levels` picks."""
         super().__init__()
-        self.reduction, self._dropout = Reduction(channels), shape.dropout
+        self.reduction, self._dropout = PcaReduction(channels), shape.dropout
         width, hidden, (fine, middle, *tops) = shape.width, shape.hidden, self.reduction.channels
         self.from_middle, self.from_top = nn.Linear(4 * fine + middle, width), nn.Linear(sum(tops), width)
         self.coarse = nn.Sequential(_Residual(width), _Residual(width, 2), _Residual(width))
         self.medium, self.fine = _Residual(width), _Residual(width)
         self.proposal = nn.Linear(width, 5)
         self.cell_classes = nn.Linear(width, classes)
-        """Only for training: it makes the pyramid tell classes apart from the first step."""
+        """For an auxiliary loss, which makes the pyramid tell classes apart from the first step."""
         self.grid, self.fine_grid = nn.Linear(width, 48), nn.Linear(fine, 24)
         self.where = nn.Linear(8, hidden)
         self.shape = nn.Linear(48 * _GRID**2 + 24 * _FINE_GRID**2 + width, hidden)
@@ -125,14 +125,14 @@ class DenseHead(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def pyramid(self, reduced: Sequence[Tensor], dtype: torch.dtype) -> Pyramid:
-        fine, middle, *tops = frozen = [self._thinned(level.to(dtype)) for level in reduced]
+        fine, middle, *tops = frozen = [self._dequantize(level.to(dtype)) for level in reduced]
         folded = fine.unflatten(1, (-1, 2)).unflatten(3, (-1, 2)).transpose(2, 3).flatten(3)
         low = self.from_middle(torch.cat([folded, middle], dim=-1)).permute(0, 3, 1, 2)
         mid = self.from_top(torch.cat(tops, dim=-1)).permute(0, 3, 1, 2)
         mid = mid + functional.avg_pool2d(low, 2)
         high = self.coarse(functional.avg_pool2d(mid, 2, ceil_mode=True))
-        mid = self.medium(mid + _doubled(high, mid))
-        low = self.fine(low + _doubled(mid, low))
+        mid = self.medium(mid + _upsample(high, mid))
+        low = self.fine(low + _upsample(mid, low))
         cells = torch.cat([level.flatten(2).transpose(1, 2) for level in (low, mid, high)], dim=1)
         shapes = [(level.shape[2], level.shape[3]) for level in (low, mid, high)]
         anchors = torch.cat([_anchors(*both, cells.device) for both in zip(shapes, STRIDES, strict=True)])
@@ -142,25 +142,29 @@ class DenseHead(nn.Module):
     def propose(self, pyramid: Pyramid) -> tuple[Tensor, Tensor]:
         """A box (B, N, 4) for each cell, and the logit (B, N) of its overlap with a true one."""
         outputs = self.proposal(pyramid.cells).float()
-        return moved(pyramid.anchors, outputs[..., :4]), outputs[..., 4]
+        return apply_deltas(pyramid.anchors, outputs[..., :4]), outputs[..., 4]
 
     @torch.no_grad()
-    def shortlist(self, pyramid: Pyramid, boxes: Tensor, logits: Tensor, count: int) -> Tensor:
-        """(B, count, 4): the best proposals that differ."""
+    def top_proposals(self, pyramid: Pyramid, boxes: Tensor, logits: Tensor, count: int) -> Tensor:
+        """(B, count, 4): the best proposals after NMS."""
         rows = logits.topk(min(4 * count, logits.shape[1])).indices
-        boxes = _inside(boxes.take_along_dim(rows[..., None], dim=1), pyramid.extent)
-        kept = fast_nms_on_device(overlaps(boxes[:, :, None], boxes[:, None])[0], _PROPOSAL_IOU)
+        boxes = _clip(boxes.take_along_dim(rows[..., None], dim=1), pyramid.extent)
+        kept = fast_nms_on_device(iou_and_coverage(boxes[:, :, None], boxes[:, None])[0], _PROPOSAL_IOU)
         rows = (~kept).byte().argsort(dim=1, stable=True)[:, :count]
         return boxes.take_along_dim(rows[..., None], dim=1)
 
-    def examine(self, pyramid: Pyramid, boxes: Tensor, hints: Hints | None) -> tuple[Tensor, Tensor]:
-        """For boxes (B, K, 4): the logits of each class and then of none, and better boxes."""
+    def refine(self, pyramid: Pyramid, boxes: Tensor, hints: Hints | None) -> tuple[Tensor, Tensor]:
+        """For boxes (B, K, 4): the logits of each class and of background, and the regressed boxes."""
         centres, sizes = (boxes[..., :2] + boxes[..., 2:]) / 2, sizes_of(boxes)
-        around = torch.cat([centres - _SURROUND / 2 * sizes, centres + _SURROUND / 2 * sizes], dim=-1)
+        around = torch.cat(
+            [centres - _CONTEXT_SCALE / 2 * sizes, centres + _CONTEXT_SCALE / 2 * sizes], dim=-1
+        )
         scale = sizes.prod(dim=-1).sqrt()
-        grid = sample_grids(pyramid.cells, pyramid.shapes, STRIDES, around, level_of(scale), _GRID).relu()
+        grid = multilevel_roi_align(
+            pyramid.cells, pyramid.shapes, STRIDES, around, level_of(scale), _GRID
+        ).relu()
         fine = pyramid.frozen[0]
-        detail = sample_grids(
+        detail = multilevel_roi_align(
             fine.flatten(1, 2), [fine.shape[1:3]], [8], around, torch.zeros_like(scale).long(), _FINE_GRID
         )
         detail = self.fine_grid(detail).flatten(2) * (96 / scale).clamp(max=1)[..., None]  # else it aliases
@@ -169,42 +173,42 @@ class DenseHead(nn.Module):
             [level.permute(0, 3, 1, 2) for level in pyramid.frozen[1:]], boxes / pyramid.extent
         )
         place = [4 * boxes / pyramid.extent - 2, (sizes / 128).log(), (sizes / pyramid.extent[:2]) * 2]
-        state = self.shape(self._dropped(seen)) + self.look(self._dropped(pooled))
+        state = self.shape(self._channel_dropout(seen)) + self.look(self._channel_dropout(pooled))
         state = state + self.where(torch.cat(place, dim=-1))
         if hints is not None:
             state = state + self._from_hints(boxes, hints)
         state = functional.gelu(state)
-        state = self._dropped(state + functional.gelu(self.think(state)))
-        better = moved(boxes, 0.25 * self.offsets(state).float())
+        state = self._channel_dropout(state + functional.gelu(self.think(state)))
+        better = apply_deltas(boxes, 0.25 * self.offsets(state).float())
         return self.classes(state).float(), better
 
     def find(self, pyramid: Pyramid, hints: Hints | None, count: int) -> tuple[Tensor, Tensor]:
         """Boxes (B, K, 4) and the probability (B, K, C) of each class."""
-        boxes = self.shortlist(pyramid, *self.propose(pyramid), count)
+        boxes = self.top_proposals(pyramid, *self.propose(pyramid), count)
         if hints is not None:
             boxes = torch.cat([boxes, hints.boxes], dim=1)
-        first, boxes = self.examine(pyramid, boxes, hints)
-        second, boxes = self.examine(pyramid, _inside(boxes, pyramid.extent), hints)
-        chances = first.softmax(dim=-1).lerp(second.softmax(dim=-1), 0.6)
-        return _inside(boxes, pyramid.extent), chances[..., :-1]
+        first, boxes = self.refine(pyramid, boxes, hints)
+        second, boxes = self.refine(pyramid, _clip(boxes, pyramid.extent), hints)
+        probabilities = first.softmax(dim=-1).lerp(second.softmax(dim=-1), 0.6)
+        return _clip(boxes, pyramid.extent), probabilities[..., :-1]
 
     def _from_hints(self, boxes: Tensor, hints: Hints) -> Tensor:
-        """Where each box lies in DETR's boxes: a hat is at the top of a person."""
+        """Encodes each box's position relative to the hints: a hat is at the top of a person."""
         mine, theirs = boxes[:, :, None], hints.boxes[:, None]
-        iou, share = overlaps(mine, theirs)
+        iou, share = iou_and_coverage(mine, theirs)
         edges = (mine - theirs) / sizes_of(theirs).repeat(1, 1, 1, 2)
         scores = hints.scores[:, None].expand_as(iou)
-        places = [2 * edges, offsets_between(theirs, mine), torch.stack([4 * iou, 2 * share, scores], dim=-1)]
+        places = [2 * edges, box_deltas(theirs, mine), torch.stack([4 * iou, 2 * share, scores], dim=-1)]
         pairs = self.hint_places(torch.cat(places, dim=-1).clamp(-4, 4))
         pairs = pairs + self.hint_labels(hints.classes % _HINT_LABELS)[:, None].to(pairs.dtype)
         weights = (scores * (share + 0.1)).to(pairs.dtype)
         return self.hinted((self.hint_pairs(pairs.relu()).relu() * weights[..., None]).amax(dim=2))
 
-    def _thinned(self, level: Tensor) -> Tensor:
-        """Drops whole channels in training, which costs far less than dropping cells."""
-        return level.mul_(self._dropped(level.new_full(level.shape[-1:], 1 / _STEPS)))
+    def _dequantize(self, level: Tensor) -> Tensor:
+        """Scales int8 maps back. Training drops whole channels, which is far cheaper than dropping cells."""
+        return level.mul_(self._channel_dropout(level.new_full(level.shape[-1:], 1 / _INT8_SCALE)))
 
-    def _dropped(self, values: Tensor) -> Tensor:
+    def _channel_dropout(self, values: Tensor) -> Tensor:
         if not self.training:
             return values
         return values * functional.dropout(values.new_ones(values.shape[-1:]), self._dropout)
@@ -221,18 +225,18 @@ def head_levels(backbone: Backbone) -> slice:
 
 def level_of(scale: Tensor) -> Tensor:
     """The level that suits boxes of this geometric mean side."""
-    return (scale / (CELLS_A_BOX * STRIDES[0])).log2().round().clamp(0, len(STRIDES) - 1).long()
+    return (scale / (ANCHOR_CELLS * STRIDES[0])).log2().round().clamp(0, len(STRIDES) - 1).long()
 
 
-def _doubled(coarse: Tensor, like: Tensor) -> Tensor:
+def _upsample(coarse: Tensor, like: Tensor) -> Tensor:
     return functional.interpolate(coarse, scale_factor=2)[..., : like.shape[2], : like.shape[3]]
 
 
 def _anchors(shape: tuple[int, int], stride: int, device: torch.device) -> Tensor:
     rows, columns = (torch.arange(cells, device=device) + 0.5 for cells in shape)
     centres = torch.cartesian_prod(rows, columns).flip(1)
-    return stride * torch.cat([centres - CELLS_A_BOX / 2, centres + CELLS_A_BOX / 2], dim=1)
+    return stride * torch.cat([centres - ANCHOR_CELLS / 2, centres + ANCHOR_CELLS / 2], dim=1)
 
 
-def _inside(boxes: Tensor, extent: Tensor) -> Tensor:
+def _clip(boxes: Tensor, extent: Tensor) -> Tensor:
     return boxes.clamp(min=0).minimum(extent)

@@ -19,8 +19,8 @@ from PIL import Image
 
 from sgplatform.errors import InputError, ModelError
 from sgplatform.hub.download import loading
-from sgplatform.models.detectors.answers import objects_from
 from sgplatform.models.detectors.base import Detections, Detector, Picture, without_features
+from sgplatform.models.detectors.function_output import objects_from
 from sgplatform.models.detectors.settings import LONGEST_SIDE, DetectorSettings
 from sgplatform.names import normalise
 

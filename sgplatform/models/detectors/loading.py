@@ -14,9 +14,9 @@ from sgplatform.hub.download import model_config
 from sgplatform.models.detectors.backbone_detector import BackboneDetector
 from sgplatform.models.detectors.base import KIND, Detector
 from sgplatform.models.detectors.function import REFERENCE, Function, FunctionDetector, function_named
-from sgplatform.models.detectors.pretrained import PretrainedDetector
 from sgplatform.models.detectors.relabelled import Relabelled
 from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.transformers_detector import TransformersDetector
 from sgplatform.modelzoo.folder import read_card
 from sgplatform.modelzoo.lookup import FoundModel, find_model
 from sgplatform.modelzoo.versions import ModelStore
@@ -71,7 +71,7 @@ def _pretrained(settings: DetectorSettings, device: torch.device) -> Detector:
         return BackboneDetector(settings, device)
     from sgplatform.models.detectors.zero_shot import ZERO_SHOT
 
-    return ZERO_SHOT.get(model_config(settings.model).get("model_type", ""), PretrainedDetector)(
+    return ZERO_SHOT.get(model_config(settings.model).get("model_type", ""), TransformersDetector)(
         settings, device
     )
 

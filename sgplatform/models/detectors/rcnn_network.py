@@ -23,18 +23,18 @@ from sgplatform.models.detectors.rcnn_settings import RcnnSettings
 from sgplatform.models.detectors.trunk import Trunk
 from sgplatform.scene.nms import nms
 
-_SHAPES = (0.5, 1.0, 2.0)
+_ASPECT_RATIOS = (0.5, 1.0, 2.0)
 _ANCHORS = {4: (16, 32), 8: (20, 40), 16: (64, 96), 32: (144, 216), 64: (340, 560)}
 """Sides, by the stride of a pyramid's level."""
 _PLAIN_ANCHORS: tuple[int, ...] = (32, 64, 128, 256, 512)
-_RARE = -4.6
-"""The logit of 1%, where classes start."""
+_PRIOR_LOGIT = -4.6
+"""Each class starts at a probability of 1%."""
 _VGG_HIDDEN = 4096
 _MOST_OBJECTS, _MOST_CANDIDATES = 500, 4000
 _SAME_OBJECT_IOU = 0.5
 
 
-class Proposed(NamedTuple):
+class RpnOutput(NamedTuple):
     maps: dict[str, Tensor]
     size: tuple[int, int]
     """The picture's height and width."""
@@ -47,14 +47,14 @@ class Proposed(NamedTuple):
 
 
 class Stage(nn.Module):
-    """Names regions and moves their boxes. A later stage makes smaller moves."""
+    """Classifies regions and regresses their boxes. A later stage has smaller deltas."""
 
     def __init__(self, inputs: int, hidden: int, classes: int, number: int) -> None:
         super().__init__()
         self.head = TwoMLPHead(inputs, hidden)
         self.named, self.moved = nn.Linear(hidden, classes), nn.Linear(hidden, 4)
         self.coder = BoxCoder(tuple(weight * number for weight in (10.0, 10.0, 5.0, 5.0)))
-        for layer, spread, bias in ((self.named, 0.01, _RARE), (self.moved, 0.001, 0)):
+        for layer, spread, bias in ((self.named, 0.01, _PRIOR_LOGIT), (self.moved, 0.001, 0)):
             nn.init.normal_(layer.weight, std=spread)
             nn.init.constant_(layer.bias, bias)
 
@@ -72,8 +72,8 @@ class RcnnNetwork(nn.Module):
             channels, anchors = sizes.channels, [_ANCHORS[stride] for stride in (*strides, 64)]
             self.neck = FeaturePyramidNetwork(self.trunk.channels, channels, LastLevelMaxPool())
         self.rpn = RegionProposalNetwork(
-            AnchorGenerator(tuple(anchors), (_SHAPES,) * len(anchors)),
-            RPNHead(channels, len(anchors[0]) * len(_SHAPES)),
+            AnchorGenerator(tuple(anchors), (_ASPECT_RATIOS,) * len(anchors)),
+            RPNHead(channels, len(anchors[0]) * len(_ASPECT_RATIOS)),
             fg_iou_thresh=0.7,
             bg_iou_thresh=0.3,
             batch_size_per_image=256,
@@ -105,46 +105,46 @@ class RcnnNetwork(nn.Module):
                 taken += stage.head.parameters()
         return taken
 
-    def propose(self, levels: Sequence[Tensor], dtype: torch.dtype) -> Proposed:
+    def propose(self, levels: Sequence[Tensor], dtype: torch.dtype) -> RpnOutput:
         """From the trunk's maps of one picture."""
         height, width = (side * self.trunk.strides[0] for side in levels[0].shape[2:])
         maps = dict(zip(map(str, self.trunk.strides), levels, strict=True))
         with mixed(levels[0].device, dtype):
             maps = self.neck(maps) if self.neck else maps
-            logits, moves = self.rpn.head(list(maps.values()))
+            logits, regressions = self.rpn.head(list(maps.values()))
         maps = {name: level.float().contiguous() for name, level in maps.items()}
         picture = ImageList(torch.empty(1, 0, height, width), [(height, width)])
         (anchors,) = self.rpn.anchor_generator(picture, list(maps.values()))
-        objectness, deltas = (each.float() for each in concat_box_prediction_layers(logits, moves))
+        objectness, deltas = (each.float() for each in concat_box_prediction_layers(logits, regressions))
         with torch.no_grad():
             moved = self.rpn.box_coder.decode_single(deltas, anchors)[None]
             counts = [level.numel() for level in logits]
             (boxes,), _ = self.rpn.filter_proposals(moved, objectness, picture.image_sizes, counts)
         grids = [(level.shape[2], level.shape[3], level.shape[1]) for level in logits]
-        return Proposed(maps, (height, width), grids, anchors, objectness[:, 0], deltas, boxes)
+        return RpnOutput(maps, (height, width), grids, anchors, objectness[:, 0], deltas, boxes)
 
     def refine(
-        self, stage: Stage, seen: Proposed, boxes: Tensor, dtype: torch.dtype
+        self, stage: Stage, rpn_output: RpnOutput, boxes: Tensor, dtype: torch.dtype
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Class logits, the moves, and the moved boxes."""
-        pooled = self.pool(seen.maps, [boxes], [seen.size])
+        """Class logits, box deltas, and the regressed boxes."""
+        pooled = self.pool(rpn_output.maps, [boxes], [rpn_output.size])
         with mixed(boxes.device, dtype):
             hidden = stage.head(pooled)
         logits, deltas = stage.named(hidden.float()), stage.moved(hidden.float())
         return (
             logits,
             deltas,
-            clip_boxes_to_image(stage.coder.decode_single(deltas.detach(), boxes), seen.size),
+            clip_boxes_to_image(stage.coder.decode_single(deltas.detach(), boxes), rpn_output.size),
         )
 
     def find(
         self, levels: Sequence[Tensor], dtype: torch.dtype, least: float
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Corners in fractions of the picture, class numbers and scores. The stages' logits are averaged."""
-        seen = self.propose(levels, dtype)
-        boxes, votes = seen.boxes, []
+        rpn_output = self.propose(levels, dtype)
+        boxes, votes = rpn_output.boxes, []
         for stage in self.stages:
-            logits, _, boxes = self.refine(stage, seen, boxes, dtype)
+            logits, _, boxes = self.refine(stage, rpn_output, boxes, dtype)
             votes.append(logits)
         scores = torch.stack(votes).mean(dim=0).sigmoid()
         best, places = scores.flatten().topk(min(int((~(scores < least)).sum()), _MOST_CANDIDATES))
@@ -152,4 +152,4 @@ class RcnnNetwork(nn.Module):
         kept = nms(boxes.detach().cpu().numpy(), classes.cpu().numpy(), _SAME_OBJECT_IOU).nonzero()[0][
             :_MOST_OBJECTS
         ]
-        return boxes[kept] / boxes.new_tensor(seen.size[::-1] * 2), classes[kept], best[kept]
+        return boxes[kept] / boxes.new_tensor(rpn_output.size[::-1] * 2), classes[kept], best[kept]

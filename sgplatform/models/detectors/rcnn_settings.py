@@ -19,7 +19,7 @@ class Sizes:
     hidden: int
     proposals: int
     regions: int
-    """That each stage learns from, on one picture."""
+    """Sampled for each stage's loss, on one picture."""
 
 
 PUBLISHED = Sizes(

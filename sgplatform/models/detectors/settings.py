@@ -43,7 +43,7 @@ class DetectorSettings:
         object.__setattr__(self, "rename", renamed)
 
     def filled(self, short_side: int = 672, long_side: int = 1120, min_score: float = 0.7) -> Self:
-        """With a detector's own numbers where none were given. The defaults are DETR's."""
+        """With a detector's defaults where no value was given. The arguments' defaults are DETR's."""
         short = self.short_side or min(short_side, self.long_side or LONGEST_SIDE)
         return replace(
             self,
@@ -53,7 +53,7 @@ class DetectorSettings:
         )
 
     def size_in_cells(self, width: int, height: int) -> tuple[int, int]:
-        """Sides are stretched to whole cells, so that few sizes occur and batches need no padding."""
+        """Sides are rounded to multiples of the stride, so that few sizes occur and nothing is padded."""
         short, long = sorted((width, height))
         scale = min(self.short_side / short, self.long_side / long) / STRIDE
         return max(round(width * scale), 1) * STRIDE, max(round(height * scale), 1) * STRIDE

@@ -1,6 +1,6 @@
-"""One object from its sightings in several views: tiles, and the whole picture.
+"""Merges the detections of several views: tiles, and the whole picture.
 
-Two sightings are of one object if they agree within the part of the picture that both views show. That holds
+Two detections are of one object if they agree within the part of the picture that both views show. That holds
 for the two halves of a car on a seam, and not for two cars that touch there.
 """
 
@@ -23,13 +23,13 @@ _OUTWARDS = np.array([-1, -1, 1, 1])
 
 
 @dataclass(frozen=True)
-class Sightings:
+class ViewDetections:
     """In working pixels."""
 
     tiles: Floats
     """(T, 4): a grid that covers the picture."""
     views: Ints
-    """(N,): the tile of each sighting, or T for the whole picture."""
+    """(N,): the tile of each detection, or T for the whole picture."""
     boxes: Floats
     classes: Ints
     scores: Floats
@@ -40,7 +40,7 @@ class Sightings:
 
     @cached_property
     def clear(self) -> Floats:
-        """(N, 4): the part of each one's view in which a box is surely whole."""
+        """(N, 4): the part of each one's view in which no seam can have cut a box."""
         return _clear_parts(self.tiles)[self.views]
 
     @cached_property
@@ -57,9 +57,9 @@ class Sightings:
 class Merged:
     box: Floats
     best: int
-    """The sighting that gives its label and score."""
+    """The detection that gives its label and score."""
     parts: list[int]
-    """The sightings that make up its box."""
+    """The detections that make up its box."""
 
 
 def windows_of(tiles: Floats) -> Floats:
@@ -67,7 +67,7 @@ def windows_of(tiles: Floats) -> Floats:
     return np.vstack([tiles, geometry.enclosing(tiles[0], tiles[-1])])
 
 
-def merge(seen: Sightings, least_whole: float) -> list[Merged]:
+def merge(seen: ViewDetections, least_whole: float) -> list[Merged]:
     """The best first. What only the whole picture shows must be `least_whole` long."""
     rows = np.flatnonzero(~_seen_better_next_door(seen))
     first, second = rows[_overlapping(seen.boxes[rows])]
@@ -84,7 +84,7 @@ def _clear_parts(tiles: Floats) -> Floats:
     return windows + _OUTWARDS * np.where(windows == windows[-1], np.inf, -EDGE)
 
 
-def _seen_better_next_door(seen: Sightings) -> Mask:
+def _seen_better_next_door(seen: ViewDetections) -> Mask:
     """Pieces that a seam cuts and that end within the overlap: the next tile shows them and more."""
     better = np.zeros(len(seen.boxes), bool)
     clear = _clear_parts(seen.tiles)[:-1]
@@ -102,8 +102,8 @@ def _overlapping(boxes: Floats) -> Ints:
     return shapely.STRtree(shapes).query(shapes)
 
 
-def _grouped(seen: Sightings, rows: Ints, first: Ints, second: Ints) -> list[list[int]]:
-    """Joins the pairs that agree best first, and never two sightings from one view."""
+def _grouped(seen: ViewDetections, rows: Ints, first: Ints, second: Ints) -> list[list[int]]:
+    """Joins the pairs that agree best first, and never two detections from one view."""
     shared = _clipped(seen.windows[first], seen.windows[second])
     with np.errstate(invalid="ignore"):
         agreement = geometry.iou(_clipped(seen.boxes[first], shared), _clipped(seen.boxes[second], shared))
@@ -120,7 +120,7 @@ def _grouped(seen: Sightings, rows: Ints, first: Ints, second: Ints) -> list[lis
     return [group for row, group in group_of.items() if row == group[0]]
 
 
-def _joined(seen: Sightings, group: list[int]) -> Merged:
+def _joined(seen: ViewDetections, group: list[int]) -> Merged:
     """The box from the best tile that shows all of the object, else the whole picture, else its pieces."""
     if len(group) == 1:
         return Merged(seen.boxes[group[0]], group[0], group)
@@ -131,7 +131,7 @@ def _joined(seen: Sightings, group: list[int]) -> Merged:
     return Merged(seen.boxes[complete[0]] if complete else extent, best, complete[:1] or group)
 
 
-def _without_fragments(seen: Sightings, found: list[Merged]) -> list[Merged]:
+def _without_fragments(seen: ViewDetections, found: list[Merged]) -> list[Merged]:
     """A piece of a winding path has a box that agrees with no other, but it lies within the path's."""
     boxes = np.array([each.box for each in found]).reshape(-1, 4)
     best = np.array([each.best for each in found], int)

@@ -8,7 +8,7 @@ import numpy as np
 from sgplatform.backbones.batching import Batches
 from sgplatform.models.detectors.base import Detections, Detector, Picture, scaled
 from sgplatform.models.detectors.settings import STRIDE
-from sgplatform.models.detectors.tile_merging import Sightings, merge, windows_of
+from sgplatform.models.detectors.tile_merging import ViewDetections, merge, windows_of
 from sgplatform.models.detectors.tiles import TilingSettings
 from sgplatform.scene import Objects, geometry
 from sgplatform.scene.geometry import Floats, Ints
@@ -65,7 +65,7 @@ class TiledDetector(Detector):
 
         boxes = objects.boxes + np.tile(windows[view_of, :2], 2)
         classes = np.unique(objects.labels, return_inverse=True)[1]
-        found = merge(Sightings(tiles, view_of, boxes, classes, objects.scores), self.tiling.overlap)
+        found = merge(ViewDetections(tiles, view_of, boxes, classes, objects.scores), self.tiling.overlap)
         merged = (np.array([each.box for each in found]).reshape(-1, 4) / scale).round(1)
         kept = np.flatnonzero((geometry.sizes(merged) > 0).all(axis=1))
         objects = objects[[found[row].best for row in kept]].replace(boxes=merged[kept])

@@ -53,7 +53,7 @@ class TilingSettings:
         return np.array([(left, top, right, bottom) for (top, bottom), (left, right) in spans], float)
 
     def _spans(self, length: int) -> list[tuple[int, int]]:
-        """Tiles start on whole cells, so that a convolution sees what two of them share in the same way."""
+        """Tiles start at multiples of the stride, so that their feature grids agree where they overlap."""
         cells, most, shared = length // STRIDE, self.size // STRIDE, math.ceil(self.overlap / STRIDE)
         count = max(math.ceil((cells - shared) / (most - shared)), 1)
         side = math.ceil((cells + (count - 1) * shared) / count)

@@ -1,4 +1,4 @@
-"""The convolutional trunk of an R-CNN: a timm model, frozen or trained."""
+"""The backbone of an R-CNN: a timm model, frozen or trained."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Detectors that find what a list of names says: OWL-ViT, OWLv2 and Grounding DINO."""
+"""Open-vocabulary detectors: OWL-ViT, OWLv2 and Grounding DINO."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from torchvision.ops import box_convert
 
 from sgplatform.errors import InputError
 from sgplatform.hub.download import load_pretrained, model_folder
-from sgplatform.models.detectors.pretrained import Answer, PretrainedDetector
 from sgplatform.models.detectors.settings import DetectorSettings
+from sgplatform.models.detectors.transformers_detector import Prediction, TransformersDetector
 from sgplatform.models.detectors.transformers_modules import OwlVisionModule
 from sgplatform.scene.geometry import Floats
 
@@ -20,7 +20,7 @@ _TOKENIZER_FILES = ("tokenizer.json", "special_tokens_map.json", "vocab.json", "
 _TEXTS_AT_ONCE = 256
 
 
-class ZeroShotDetector(PretrainedDetector):
+class ZeroShotDetector(TransformersDetector):
     AUTO_CLASS = "AutoModelForZeroShotObjectDetection"
 
     def __init__(self, settings: DetectorSettings, device: torch.device) -> None:
@@ -35,7 +35,7 @@ class ZeroShotDetector(PretrainedDetector):
         self.version += f"/{hashlib.sha256(repr(self.labels).encode()).hexdigest()[:8]}"
 
     @staticmethod
-    def _best(boxes: Tensor, logits: Tensor) -> list[Answer]:
+    def _best(boxes: Tensor, logits: Tensor) -> list[Prediction]:
         scores, classes = logits.sigmoid().max(dim=-1)
         return list(zip(box_convert(boxes, "cxcywh", "xyxy"), classes, scores, strict=True))
 
@@ -58,7 +58,7 @@ class OwlDetector(ZeroShotDetector):
         pooled = [tower.text_model(*some).pooler_output for some in zip(*columns, strict=True)]
         return tower.text_projection(torch.cat(pooled))
 
-    def _answers(self, outputs: Sequence[Tensor]) -> list[Answer]:
+    def _postprocess(self, outputs: Sequence[Tensor]) -> list[Prediction]:
         (grid,), model = outputs, self.runtime.module.model
         patches = grid.flatten(1, 2)
         logits = model.class_predictor(patches, self._queries[None])[0]
@@ -84,7 +84,7 @@ class GroundingDetector(ZeroShotDetector):
         inputs, padding = super()._inputs(pixels)
         return inputs | {name: rows.repeat(len(pixels), 1) for name, rows in self._tokens.items()}, padding
 
-    def _answers(self, outputs: Sequence[Tensor]) -> list[Answer]:
+    def _postprocess(self, outputs: Sequence[Tensor]) -> list[Prediction]:
         logits, boxes = outputs
         logits = logits[..., None, : self._words.shape[1]].masked_fill(~self._words, -torch.inf)
         return self._best(boxes, logits.amax(dim=-1))

@@ -33,7 +33,7 @@ class PixelSettings(core.ContextSettings):
     rank: int = 32
     feature_dropout: float = 0.5
     shrinkage: float = 0.05
-    """The price of moving the core's logits. A few hundred images cannot justify much."""
+    """The L2 penalty on the correction, which would overfit a few hundred images."""
 
 
 class Network(core.Network):
@@ -92,7 +92,7 @@ class Network(core.Network):
         logits = np.log(super().score([scene], [pairs])[0].probabilities.clip(min=1e-9)).astype(np.float32)
         return tuple(map(torch.from_numpy, (self._features.features(scene)[pairs], logits, predicates)))
 
-    def _looks(self, features: Tensor) -> Tensor:
+    def _embed(self, features: Tensor) -> Tensor:
         return torch.tanh(self.look((features - self.centre) / self.spread / 4))
 
     def _correction(self, ends: Tensor) -> Tensor:
@@ -102,9 +102,9 @@ class Network(core.Network):
         features, logits, predicates = (
             torch.cat(each).to(self.device) for each in zip(*examples, strict=True)
         )
-        correction = self._correction(self._looks(features))
-        price = self.training * self.settings.shrinkage * correction.square().mean()
-        return functional.cross_entropy(logits + correction, predicates) + price
+        correction = self._correction(self._embed(features))
+        penalty = self.training * self.settings.shrinkage * correction.square().mean()
+        return functional.cross_entropy(logits + correction, predicates) + penalty
 
     def score(self, scenes: Sequence[SceneGraph], pairs: Sequence[Ints] | None = None) -> list[PairScores]:
         nothing = np.empty((0, 0), np.float32)
@@ -118,8 +118,10 @@ class Network(core.Network):
         answers = super().score(scenes, pairs)
         for row, (answer, each) in enumerate(zip(answers, features, strict=True)):
             if each.shape[1:] == (self.settings.features,):  # not so for a scene without an image file
-                looks = self._looks(torch.tensor(each, device=self.device))
-                correction = self._correction(looks[torch.from_numpy(answer.pairs).to(self.device)])
-                tilted = answer.probabilities * correction.exp().cpu().numpy()
-                answers[row] = replace(answer, probabilities=tilted / tilted.sum(axis=1, keepdims=True))
+                embeddings = self._embed(torch.tensor(each, device=self.device))
+                correction = self._correction(embeddings[torch.from_numpy(answer.pairs).to(self.device)])
+                reweighted = answer.probabilities * correction.exp().cpu().numpy()
+                answers[row] = replace(
+                    answer, probabilities=reweighted / reweighted.sum(axis=1, keepdims=True)
+                )
         return answers

@@ -1,4 +1,4 @@
-"""Reads what a user's detector returns, in the shapes that detection libraries use."""
+"""Parses what a user's detector function returns, in the formats that detection libraries use."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -24,7 +24,7 @@ from sgplatform.models.detectors.transformers_modules import DetectionModule
 from sgplatform.names import normalise
 from sgplatform.scene.geometry import Floats
 
-Answer = tuple[Tensor, Tensor, Tensor]
+Prediction = tuple[Tensor, Tensor, Tensor]
 """For one picture: corners in fractions of the network's input, class numbers and scores."""
 
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
@@ -35,11 +35,11 @@ _MIN_SCORES = {
     "owlv2": 0.2,
     "owlvit": 0.1,
 }
-"""A softmax is surer of itself than a focal loss, and that than a match with a text. Others get 0.5."""
+"""Softmax scores run higher than focal-loss scores, and those higher than text matches. Others get 0.5."""
 _GPU_BATCH = 8
 
 
-class PretrainedDetector(Detector):
+class TransformersDetector(Detector):
     """Runs with the model's own processor, in float32 unless asked for half. It keeps a fixed input size."""
 
     AUTO_CLASS = "AutoModelForObjectDetection"
@@ -53,7 +53,7 @@ class PretrainedDetector(Detector):
         name, self._device = settings.model, device
         self._config = load_pretrained(AutoConfig, name)
         kind = self._config.model_type
-        if self.AUTO_CLASS == PretrainedDetector.AUTO_CLASS and (
+        if self.AUTO_CLASS == TransformersDetector.AUTO_CLASS and (
             kind not in auto.MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES
         ):
             raise ModelError(f"{name} is a {kind} model, which is not among the detectors that can be used")
@@ -91,10 +91,10 @@ class PretrainedDetector(Detector):
     def detect(self, pictures: Sequence[Picture]) -> list[Detections]:
         pixels = torch.from_numpy(np.stack([picture.pixels for picture in pictures]))
         inputs, padding = self._inputs(pixels.to(self._device))
-        answers = self._answers([each.float() for each in self.runtime(*inputs.values())])
+        predictions = self._postprocess([each.float() for each in self.runtime(*inputs.values())])
         results = []
-        for picture, answer in zip(pictures, answers, strict=True):
-            corners, classes, scores = (column.cpu().numpy() for column in answer)
+        for picture, prediction in zip(pictures, predictions, strict=True):
+            corners, classes, scores = (column.cpu().numpy() for column in prediction)
             found = self.best_objects(picture, corners * padding, np.array(self.labels)[classes], scores)
             results.append(without_features(picture, found[:0] if picture.blank else found[distinct(found)]))
         return results
@@ -114,7 +114,7 @@ class PretrainedDetector(Detector):
         )
         return dict(inputs), np.tile(np.divide(inputs["pixel_values"].shape[:1:-1], pixels.shape[:1:-1]), 2)
 
-    def _answers(self, outputs: Sequence[Tensor]) -> list[Answer]:
+    def _postprocess(self, outputs: Sequence[Tensor]) -> list[Prediction]:
         logits, boxes = outputs
         results = self._processor.post_process_object_detection(
             SimpleNamespace(logits=logits, pred_boxes=boxes),

@@ -11,8 +11,8 @@ from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import Objects, SceneGraph
 
 
-class BoxNamer:
-    """Looks at the picture at each size that the head was trained on, and pools the answers."""
+class DenseClassifier:
+    """Averages the log-probabilities over the sizes that the head was trained at."""
 
     def __init__(self, folder: Path, name: str, device: torch.device) -> None:
         self._detector = DenseDetector(DetectorSettings(), device, folder, name)
@@ -24,9 +24,9 @@ class BoxNamer:
         for side in sorted(set(own.views)):
             long_side = side * own.long_side // own.short_side
             detector.settings = replace(detector.settings, short_side=side, long_side=long_side)
-            logs.append(np.log(detector.chances(detector.read(scene.image, scene.objects)) + 1e-9))
-        chances = np.exp(np.mean(logs, axis=0))
-        chances /= chances.sum(axis=1, keepdims=True)
-        labels = [self.card.vocabulary["labels"][row] for row in chances.argmax(axis=1)]
-        objects = Objects(scene.objects.boxes, labels, chances.max(axis=1), self.version)
+            logs.append(np.log(detector.probabilities(detector.read(scene.image, scene.objects)) + 1e-9))
+        probabilities = np.exp(np.mean(logs, axis=0))
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        labels = [self.card.vocabulary["labels"][row] for row in probabilities.argmax(axis=1)]
+        objects = Objects(scene.objects.boxes, labels, probabilities.max(axis=1), self.version)
         return replace(SceneGraph(scene.image, objects), dataset=scene.dataset, split=scene.split)
