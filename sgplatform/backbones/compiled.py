@@ -47,7 +47,7 @@ class CompiledNetwork:
         try:
             model = self._core.import_model(ov.Tensor(blob, shared_memory=True), "CPU", cpu_options(dtype))
         except RuntimeError as error:
-            raise CannotCompileError(f"OpenVINO cannot load {spec.model} ({first_line(error)})") from error
+            raise CannotCompileError(f"OpenVINO cannot load {spec.model} ({_cause(error)})") from error
         self._request, self._lock = model.create_infer_request(), threading.Lock()
         ports = {name: index for index, port in enumerate(model.outputs) for name in port.get_names()}
         scales = [ports.get(SCALE_OUTPUT.format(index)) for index in range(len(model.outputs))]
@@ -89,7 +89,13 @@ class CompiledNetwork:
         except (MemoryError, OSError):
             raise  # these may pass, so they are not cached
         except Exception as error:
-            return _FAILED + first_line(error)[:160].encode()
+            return _FAILED + _cause(error).encode()
+
+
+def _cause(error: Exception) -> str:
+    """OpenVINO's errors start with a place in its source, and end with the cause."""
+    line = first_line(error)
+    return (str(error).strip().rpartition("\n")[2].strip("- ") if " src/" in line else line)[:160]
 
 
 def _cached(file: Path, make: Callable[[], bytes]) -> Blob:

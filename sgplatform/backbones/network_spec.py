@@ -36,6 +36,8 @@ class NetworkSpec:
     examples: tuple[Inputs, Inputs]
     """Two batches of one: to export on, and to check the export. Axes in which they differ are dynamic."""
     int8: Int8Plan | None = None
+    exportable: bool = True
+    """False saves a slow export that is known to fail."""
 
     def module(self) -> nn.Module:
         """In float32 on the CPU."""

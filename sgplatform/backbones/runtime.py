@@ -46,7 +46,7 @@ class Runtime:
     def _compiled(self) -> CompiledNetwork | None:
         if (choice := os.environ.get("SGP_RUNTIME") or "auto") not in ("auto", "torch"):
             raise InputError(f'SGP_RUNTIME must be "auto" or "torch", not {choice!r}')
-        if self.device.type != "cpu" or choice == "torch":
+        if self.device.type != "cpu" or choice == "torch" or not self.spec.exportable:
             return None
         try:
             return CompiledNetwork(self.spec, self.dtype)

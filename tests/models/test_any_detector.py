@@ -3,6 +3,7 @@
 import sys
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
@@ -30,6 +31,7 @@ from sgplatform.scene import ImageInfo, Objects, geometry
 from tests.models.small_detectors import SMALL_MODELS, ZERO_SHOT_MODELS
 
 OWL = "google/owlvit-base-patch32"
+COMPILED = {"detr", "conditional-detr", "padded", "yolos", "owlv2"} if find_spec("openvino") else set()
 CUP = [172, 18, 410, 305]
 
 
@@ -80,7 +82,7 @@ def test_a_transformers_detector_agrees_with_its_own_pipeline(kind, photo, tmp_p
     near = assert_among(ours, theirs["boxes"], theirs["scores"], (600, 400))
     names = np.array([model.config.id2label[row].lower() for row in theirs["labels"].tolist()])
     assert (near & (np.array(ours.labels)[:, None] == names)).any(axis=1).all()
-    print("RUNTIME", kind, detector.runtime.name)
+    assert detector.runtime.name == "openvino float32" or kind not in COMPILED
     tiled = TiledDetector(detector, TilingSettings(True, size=384))
     assert len(found_by(tiled, photo, ours[:2])) > 2
 
@@ -102,7 +104,7 @@ def test_a_zero_shot_detector_agrees_with_its_own_pipeline(kind, photo, tmp_path
     inside = (theirs["boxes"][:, 1] < 400) & (theirs["boxes"][:, 3] > 0)
     assert_among(ours, theirs["boxes"][inside], theirs["scores"][inside], (600, 400))
     assert set(ours.labels) <= {"cat", "red cup"}
-    print("RUNTIME", kind, detector.runtime.name)
+    assert detector.runtime.name == "openvino float32" or kind not in COMPILED
     assert len(found_by(TiledDetector(detector, TilingSettings(True, size=384)), photo))
     with pytest.raises(InputError, match="--classes"):
         chosen(tmp_path)
@@ -267,14 +269,19 @@ def test_with_any_detector_things_get_full_attributes_and_people_only_poses(tmp_
     pipeline = Pipeline(profile, detector=finder, device="cpu")
     found = pipeline.scene(tmp_path / "a.png").attributes
     assert 2 in found.owners and set(found[found.owners != 2].names) <= POSES
-    mine = Objects([body, flag], ["woman", "umbrella"])
+    mine = Objects([body, flag, body], ["woman", "umbrella", "person"])
     scene = pipeline.scene(tmp_path / "a.png", mine)
-    woman, umbrella = (set(scene.attributes[scene.attributes.owners == row].names) for row in range(2))
-    assert scene.objects == mine and set() < woman <= POSES and {"red", "striped"} <= umbrella
+    woman, umbrella, person = (
+        set(scene.attributes[scene.attributes.owners == row].names) for row in range(3)
+    )
+    assert scene.objects == mine and woman <= POSES and set() < person <= POSES
+    assert {"red", "striped"} <= umbrella
 
-    # At the size of that extra pass, DETR itself gives the very same.
+    # At the extra pass's size, DETR itself gives the same, but for the pixels that colours sample.
     own = Pipeline(replace(profile, detector=DetectorSettings(DETR, 448, 736)), device="cpu")
-    assert own.scene(tmp_path / "a.png", mine).attributes == scene.attributes
+    expected = own.scene(tmp_path / "a.png", mine).attributes
+    assert scene.attributes.names == expected.names
+    assert scene.attributes.scores == pytest.approx(expected.scores, abs=0.05)
 
 
 def test_the_default_models_share_one_pass_and_keep_their_version():

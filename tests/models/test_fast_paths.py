@@ -1,6 +1,7 @@
 """The short cuts of the default detector, each against the plain way."""
 
 import pickle
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -17,7 +18,9 @@ from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.scene import geometry
 
-needs_x86 = pytest.mark.skipif(not weight_limit(), reason="8 bits need an x86 CPU with AVX2")
+needs_x86 = pytest.mark.skipif(
+    not (weight_limit() and find_spec("openvino")), reason="int8 needs OpenVINO, and a CPU with AVX2"
+)
 
 
 @pytest.fixture

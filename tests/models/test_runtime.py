@@ -122,7 +122,7 @@ def test_a_network_that_does_not_export_runs_in_torch_after_one_line(network, fo
     torch.testing.assert_close(runtime(PIXELS), network(folder)(PIXELS))
     tried = builds(folder)
     assert runtime_of(folder, network).name == "torch float32" and builds(folder) == tried
-    (line,) = caplog.messages
+    (line,) = (text for name, _, text in caplog.record_tuples if name != "torch.__trace")
     assert str(folder) in line and "using plain torch" in line and "\n" not in line
     assert capfd.readouterr() == ("", "")
 

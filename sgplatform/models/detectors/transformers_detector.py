@@ -44,6 +44,7 @@ class TransformersDetector(Detector):
 
     AUTO_CLASS = "AutoModelForObjectDetection"
     MODULE = DetectionModule
+    EXPORTABLE = True
     HALF_PRECISIONS: tuple[str, ...] = ("half",)
 
     def __init__(self, settings: DetectorSettings, device: torch.device) -> None:
@@ -74,7 +75,8 @@ class TransformersDetector(Detector):
     def runtime(self) -> Runtime:
         first, second = (self._inputs(pixels)[0] for (pixels,) in noise_examples())
         examples = tuple(first.values()), tuple(second.values())
-        spec = NetworkSpec(self.settings.model, self.MODULE, (self.AUTO_CLASS, tuple(first)), examples)
+        arguments = self.AUTO_CLASS, tuple(first)
+        spec = NetworkSpec(self.settings.model, self.MODULE, arguments, examples, exportable=self.EXPORTABLE)
         precision = "half" if self.settings.precision in self.HALF_PRECISIONS else "float32"
         return Runtime(spec, self._device, fast_dtype(self._device, precision))
 
@@ -112,6 +114,8 @@ class TransformersDetector(Detector):
             input_data_format="channels_first",
             return_tensors="pt",
         )
+        if not getattr(self._processor, "pad_size", None):  # then nothing is padded
+            inputs.pop("pixel_mask", None)
         return dict(inputs), np.tile(np.divide(inputs["pixel_values"].shape[:1:-1], pixels.shape[:1:-1]), 2)
 
     def _postprocess(self, outputs: Sequence[Tensor]) -> list[Prediction]:

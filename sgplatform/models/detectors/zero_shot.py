@@ -68,6 +68,8 @@ class OwlDetector(ZeroShotDetector):
 class GroundingDetector(ZeroShotDetector):
     """A class scores as its best token, so a label is always one of the names, never a phrase across two."""
 
+    EXPORTABLE = False  # its export takes minutes, and OpenVINO then lacks some of its operators
+
     def __init__(self, settings: DetectorSettings, device: torch.device) -> None:
         super().__init__(settings, device)
         phrases = [f"{label.replace('.', ' ').replace('?', ' ')}. " for label in self.labels]
