@@ -1,7 +1,7 @@
 """Post-training int8 quantisation of an OpenVINO model's convolutions.
 
-Each activation channel has its own scale, which is folded into the next layer's weights. NNCF and ONNX
-Runtime give a tensor one scale, which on DETR's ResNet makes two to three times the error.
+Each activation channel has its own scale, which is folded into the next layer's weights. NNCF gives a
+tensor one scale, which on DETR makes half as much error again, and more in the encoder.
 """
 
 from typing import Any

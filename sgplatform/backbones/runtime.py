@@ -40,7 +40,7 @@ class Runtime:
     @cached_property
     def module(self) -> Any:
         """The network in plain torch."""
-        return self.spec.module().to(self.device, memory_format=torch.channels_last)
+        return self.spec.module().to(self.device).to(memory_format=torch.channels_last)
 
     @cached_property
     def _compiled(self) -> CompiledNetwork | None:

@@ -58,6 +58,18 @@ def test_it_agrees_with_transformers(photo, precision, tolerance, runtime, monke
     assert ours.scores == pytest.approx(theirs["scores"][rows].numpy(), abs=tolerance)
 
 
+@pytest.mark.parametrize("runtime", ["auto", "torch"])
+def test_a_batch_gives_what_its_pictures_give_alone(photo, runtime, monkeypatch):
+    monkeypatch.setenv("SGP_RUNTIME", runtime)
+    detector = load_detector(replace(SMALL, precision="float32"), "cpu")
+    picture = detector.read(photo)
+    pictures = [picture, replace(picture, pixels=picture.pixels[:, ::-1])]
+    for its, ours in zip(pictures, detector.detect(pictures), strict=True):
+        (alone,) = detector.detect([its])
+        assert ours.objects.labels == alone.objects.labels != ()
+        assert ours.features == pytest.approx(alone.features, abs=0.01)
+
+
 @given(st.lists(st.floats(0, 1), min_size=4, max_size=4), st.integers(1, 6), st.integers(1, 6))
 def test_pooling_is_a_parabola_weighted_mean(corners, height, width):
     (x1, x2), (y1, y2) = sorted(corners[:2]), sorted(corners[2:])

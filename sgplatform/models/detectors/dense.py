@@ -175,5 +175,5 @@ def merge_detections(coco: Objects, added: Objects, aliases: Mapping[str, str]) 
     """Both, the best first. Where DETR sees a `dining table`, the head's `table` is the same thing."""
     words = np.array([aliases.get(label, canonical(label)) for label in coco.labels], str)
     repeats = duplicates(added.boxes, np.array(added.labels, str), coco.boxes, words, _SAME_BOX_IOU)
-    both = Objects.concatenate([coco, added[~repeats.any(axis=1)]])
+    both = Objects.concatenate([coco, added[np.flatnonzero(~repeats.any(axis=1))]])
     return both[np.argsort(-both.scores, kind="stable")]

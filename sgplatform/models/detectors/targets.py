@@ -1,6 +1,6 @@
 """What a detector's loss is given for one training view."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,5 +19,5 @@ class Targets(NamedTuple):
     background: Tensor
     """How sure it is that an unboxed region is background: one number, or one for each class."""
 
-    def to(self, device: torch.device) -> Self:
-        return self._make(column.to(device) for column in self)
+    def to(self, device: torch.device) -> "Targets":
+        return Targets(*(column.to(device) for column in self))
