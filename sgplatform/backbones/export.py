@@ -76,11 +76,13 @@ def exported(core: Any, network: nn.Module, examples: tuple[Inputs, Inputs]) -> 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """A failed export logs, warns and prints its whole graph."""
-    disabled = logging.root.manager.disable
+    """A failed export logs, warns and prints its whole graph. A failed conversion leaves logging muted."""
+    root = logging.root
+    before = root.manager.disable, root.level, root.filters.copy(), root.handlers.copy()
     logging.disable(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
-        logging.disable(disabled)
+        disabled, root.level, root.filters, root.handlers = before
+        logging.disable(disabled)  # this also clears the loggers' cached levels

@@ -25,6 +25,13 @@ class Branching(Plain):
         return super().forward(pixels if pixels.sum() > 0 else 255 - pixels)
 
 
+class Exotic(Plain):
+    """Exports, with an operator that OpenVINO lacks."""
+
+    def forward(self, pixels):
+        return [torch.special.bessel_j0(*super().forward(pixels))]
+
+
 class Specialised(Plain):
     """Exports, and keeps the branch that the first example took."""
 

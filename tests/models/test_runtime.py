@@ -14,7 +14,7 @@ from sgplatform.backbones.device import pick_device
 from sgplatform.backbones.timm_backbone import TimmBackbone
 from sgplatform.errors import InputError
 from tests.conftest import unavailable
-from tests.models.small_networks import Branching, Specialised, runtime_of
+from tests.models.small_networks import Branching, Exotic, Specialised, runtime_of
 
 CPU = torch.device("cpu")
 PIXELS = torch.randint(256, (2, 96, 64, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(1))
@@ -116,7 +116,7 @@ def test_without_openvino_torch_runs_after_one_line(folder):
     assert result.stderr.count("\n") == 1 and "OpenVINO is not available" in result.stderr
 
 
-@pytest.mark.parametrize("network", [Branching, Specialised])
+@pytest.mark.parametrize("network", [Branching, Exotic, Specialised])
 def test_a_network_that_does_not_export_runs_in_torch_after_one_line(network, folder, caplog, capfd):
     runtime = runtime_of(folder, network)
     torch.testing.assert_close(runtime(PIXELS), network(folder)(PIXELS))
