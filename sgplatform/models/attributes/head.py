@@ -17,12 +17,11 @@ from sgplatform.models.detectors.base import Detections, Detector, Picture
 from sgplatform.modelzoo.folder import Trained, digest_of
 from sgplatform.scene import Attributes, Objects
 from sgplatform.scene.geometry import Floats, Ints, Mask
-from sgplatform.text.embeddings import embed_labels
+from sgplatform.text.neighbours import nearest_names
+from sgplatform.text.synonyms import ATTRIBUTE_COSINE
 
 KIND = "attributes"
 _BOXES_AT_ONCE = 512
-_SAME_MEANING = 0.65
-"""From this cosine on, an unseen label is treated as the trained one: "couch" as "sofa"."""
 
 
 @dataclass(frozen=True)
@@ -130,8 +129,8 @@ class AttributeHead:
     def _lookup(self, labels: Sequence[str]) -> list[tuple[int, int]]:
         """For each label: the row of its trained synonym, or 0; and whether it names a person."""
         if new := sorted(set(labels) - set(self._kinds)):
-            cosines = embed_labels(new) @ embed_labels(self._labels).T
-            rows = np.where(cosines.max(axis=1) >= _SAME_MEANING, cosines.argmax(axis=1) + 1, 0).tolist()
+            nearest = nearest_names(new, self._labels, ATTRIBUTE_COSINE)
+            rows = [self._labels.index(nearest[label]) + 1 if label in nearest else 0 for label in new]
             kinds = zip(rows, label_kinds(new, self._labels), strict=True)
             self._kinds.update(zip(new, kinds, strict=True))
         return [self._kinds[label] for label in labels]
