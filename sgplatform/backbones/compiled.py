@@ -8,6 +8,7 @@ import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,7 @@ class CompiledNetwork:
 
     def __init__(self, spec: NetworkSpec, dtype: torch.dtype) -> None:
         self._dtype, self.is_int8 = dtype, bool(spec.int8 and weight_limit())
-        ov = import_openvino()
-        self._core = ov.Core()
+        ov, self._core = import_openvino(), _shared_core()
         self._blob = blob = _cached(self._file(spec), lambda: self._compile(spec))  # it holds the weights
         if bytes(blob[: len(_FAILED)]) == _FAILED:
             raise CannotCompileError(
@@ -52,6 +52,10 @@ class CompiledNetwork:
         ports = {name: index for index, port in enumerate(model.outputs) for name in port.get_names()}
         scales = [ports.get(SCALE_OUTPUT.format(index)) for index in range(len(model.outputs))]
         self._scales = scales[: scales.count(None)]
+
+    def __del__(self) -> None:
+        """The request uses the blob's memory, so it must go first."""
+        self._request = None
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         items = [self._infer(item) for item in zip(*(each.split(1) for each in inputs), strict=True)]
@@ -90,6 +94,12 @@ class CompiledNetwork:
             raise  # these may pass, so they are not cached
         except Exception as error:
             return _FAILED + _cause(error).encode()
+
+
+@cache
+def _shared_core() -> Any:
+    """One for the process: a core that is destroyed unloads its plugin, which can crash later."""
+    return import_openvino().Core()
 
 
 def _cause(error: Exception) -> str:
