@@ -20,10 +20,11 @@ from sgplatform.ingest import load_profile
 from sgplatform.models.detectors.cached import CachedDetector
 from sgplatform.models.relations.loading import load_model
 from sgplatform.models.relations.selection import relate
-from sgplatform.retrieval.similar_scenes import LEAST_COSINE, similar
+from sgplatform.retrieval.similar_scenes import similar
 from sgplatform.scene import Relations, SceneGraph
 from sgplatform.store import open_store
 from sgplatform.text.embeddings import embed_labels
+from sgplatform.text.synonyms import SIMILAR_SCENE_COSINE
 
 
 def predictions_for(truths: list[SceneGraph]) -> list[SceneGraph]:
@@ -41,7 +42,9 @@ def label_cosines(queries: list[SceneGraph], scenes: list[SceneGraph]) -> list[d
 
     def counts(scene: SceneGraph) -> np.ndarray:
         cosines = embed_labels(scene.objects.labels).reshape(-1, vectors.shape[1]) @ vectors.T
-        return np.bincount(cosines.argmax(axis=1)[cosines.max(axis=1) >= LEAST_COSINE], minlength=len(known))
+        return np.bincount(
+            cosines.argmax(axis=1)[cosines.max(axis=1) >= SIMILAR_SCENE_COSINE], minlength=len(known)
+        )
 
     asked, stored = (np.array([counts(scene) for scene in some]) for some in (queries, scenes))
     rarity = np.log1p(len(scenes) / (stored > 0).sum(axis=0))

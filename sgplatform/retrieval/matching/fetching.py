@@ -1,6 +1,6 @@
 """Reads, of given images, the objects, relations and attributes that a pattern could use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sgplatform.names import HUMAN
@@ -27,7 +27,7 @@ class Scene(NamedTuple):
     things: list[StoredObject]
     relations: list[tuple[int, int, str, float]]
     attributes: list[tuple[int, str, float]]
-    objects: list[tuple[int, StoredObject]]
+    objects: Sequence[tuple[int, StoredObject]] = ()
     """With each one's thing. A thing that several layers describe has several boxes."""
 
 
