@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torchvision.models.detection._utils import BalancedPositiveNegativeSampler
-from torchvision.ops import box_area, box_iou
+from torchvision.ops import box_iou
 
+from sgplatform.models.detectors.dense_boxes import iou_and_coverage
 from sgplatform.models.detectors.rcnn_network import RcnnNetwork, RpnOutput
 from sgplatform.models.detectors.targets import Targets
 
@@ -88,11 +89,7 @@ def _candidate_anchors(rpn_output: RpnOutput, boxes: Tensor) -> Tensor:
 
 def _unknown(boxes: Tensor, targets: Targets, least_overlap: float) -> Tensor:
     """Overlap with an ignored region is a share of the box's own area, as COCO measures it for a crowd."""
-    corners, regions = boxes[:, None], targets.ignored[None]
-    sides = torch.minimum(corners[..., 2:], regions[..., 2:]) - torch.maximum(
-        corners[..., :2], regions[..., :2]
-    )
-    covered = sides.clamp(min=0).prod(dim=-1) > least_overlap * box_area(boxes)[:, None]
+    covered = iou_and_coverage(boxes[:, None], targets.ignored[None])[1] > least_overlap
     return covered.any(dim=1) | ~targets.background.any()
 
 
