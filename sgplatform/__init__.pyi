@@ -25,12 +25,15 @@ from .retrieval.library import list_queries as list_queries
 from .retrieval.library import run_query as run_query
 from .retrieval.search import explain as explain
 from .retrieval.search import find as find
+from .retrieval.sentences.search import explain_search as explain_search
+from .retrieval.sentences.search import search as search
 from .retrieval.sheet import draw_matches as draw_matches
 from .retrieval.similar_scenes import similar as similar
 from .retrieval.stored_prior import export_prior as export_prior
 from .retrieval.stored_prior import load_prior as load_prior
 from .scene import Attributes as Attributes
 from .scene import ImageInfo as ImageInfo
+from .scene import ImageVectors as ImageVectors
 from .scene import Objects as Objects
 from .scene import Relations as Relations
 from .scene import SceneBuilder as SceneBuilder
@@ -38,6 +41,7 @@ from .scene import SceneGraph as SceneGraph
 from .store import Store as Store
 from .store import open_store as open_store
 from .text.embeddings import embed_labels as embed_labels
+from .text.siglip import embed_text as embed_text
 from .training.registry import list_models as list_models
 from .training.registry import set_default_model as set_default_model
 from .training.train import train as train

@@ -8,7 +8,6 @@ import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,12 +19,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sgplatform.backbones.device import cpu_capabilities
-from sgplatform.backbones.export import cpu_options, exported, import_openvino
-from sgplatform.backbones.network_spec import CannotCompileError, NetworkSpec, source_digest
-from sgplatform.backbones.quantization import SCALE_OUTPUT, quantized, weight_limit
+from sgplatform.backbones.export import cpu_options, exported
+from sgplatform.backbones.network_spec import NetworkSpec, source_digest
+from sgplatform.backbones.quantization import SCALE_OUTPUT, quantize_linear_layers, quantized, weight_limit
 from sgplatform.errors import first_line
 from sgplatform.file_io import replacing
 from sgplatform.locations import cache_dir
+from sgplatform.openvino_core import INT8_LINEAR_OPTIONS, CannotCompileError, import_openvino, shared_core
 
 Blob = NDArray[np.uint8]
 _CHECKSUM_BYTES = 4
@@ -37,15 +37,18 @@ class CompiledNetwork:
     """Takes and gives batches like the torch network, and runs one item at a time."""
 
     def __init__(self, spec: NetworkSpec, dtype: torch.dtype) -> None:
-        self._dtype, self.is_int8 = dtype, bool(spec.int8 and weight_limit())
-        ov, self._core = import_openvino(), _shared_core()
+        self._dtype, self.is_int8 = dtype, bool((spec.int8 or spec.int8_linear) and weight_limit())
+        self._options = cpu_options(dtype) | (
+            INT8_LINEAR_OPTIONS if spec.int8_linear and self.is_int8 else {}
+        )
+        ov, self._core = import_openvino(), shared_core()
         self._blob = blob = _cached(self._file(spec), lambda: self._compile(spec))  # it holds the weights
         if bytes(blob[: len(_FAILED)]) == _FAILED:
             raise CannotCompileError(
                 f"OpenVINO cannot run {spec.model} ({bytes(blob[len(_FAILED) :]).decode()})"
             )
         try:
-            model = self._core.import_model(ov.Tensor(blob, shared_memory=True), "CPU", cpu_options(dtype))
+            model = self._core.import_model(ov.Tensor(blob, shared_memory=True), "CPU", self._options)
         except RuntimeError as error:
             raise CannotCompileError(f"OpenVINO cannot load {spec.model} ({_cause(error)})") from error
         self._request, self._lock = model.create_infer_request(), threading.Lock()
@@ -77,7 +80,7 @@ class CompiledNetwork:
         """Compiled code is specific to a CPU, and machines may share a cache folder."""
         cpu = sorted(name for name, has in cpu_capabilities().items() if has is True) or platform.node()
         libraries = [version(name) for name in ("openvino", "torch", "transformers", "timm")]
-        code = [source_digest(each) for each in (exported, quantized)]
+        code = [source_digest(each) for each in (exported, quantized, import_openvino)]
         key = repr((spec.key(), self._dtype, self.is_int8, cpu, libraries, code))
         return cache_dir("compiled") / hashlib.sha256(key.encode()).hexdigest()[:24]
 
@@ -89,17 +92,13 @@ class CompiledNetwork:
             model: Any = exported(self._core, network, spec.examples)
             if spec.int8 and self.is_int8:
                 model = quantized(self._core, model, spec.int8)
-            return self._core.compile_model(model, "CPU", cpu_options(self._dtype)).export_model().getvalue()
+            elif self.is_int8:
+                quantize_linear_layers(model)
+            return self._core.compile_model(model, "CPU", self._options).export_model().getvalue()
         except (MemoryError, OSError):
             raise  # these may pass, so they are not cached
         except Exception as error:
             return _FAILED + _cause(error).encode()
-
-
-@cache
-def _shared_core() -> Any:
-    """One for the process: a core that is destroyed unloads its plugin, which can crash later."""
-    return import_openvino().Core()
 
 
 def _cause(error: Exception) -> str:

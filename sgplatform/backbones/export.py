@@ -2,7 +2,6 @@
 
 import io
 import logging
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
@@ -12,25 +11,12 @@ import torch
 from torch import nn
 
 from sgplatform.backbones.device import mixed
-from sgplatform.backbones.network_spec import CannotCompileError, Inputs
-from sgplatform.errors import first_line
+from sgplatform.backbones.network_spec import Inputs
+from sgplatform.openvino_core import CannotCompileError, import_openvino
 
 _TOLERANCE = 1e-2
 _LARGEST = 1e4
 """Stands for infinity, as in masked logits."""
-
-
-def import_openvino() -> Any:
-    """The only way that we import it: on import it sends usage statistics, if its telemetry package loads."""
-    hidden = sys.modules.setdefault("openvino_telemetry", None) is None  # type: ignore[arg-type]
-    try:
-        import openvino.passes
-    except (ImportError, OSError) as error:
-        raise CannotCompileError(f"OpenVINO is not available ({first_line(error)})") from error
-    finally:
-        if hidden:
-            sys.modules.pop("openvino_telemetry", None)
-    return openvino
 
 
 def cpu_options(dtype: torch.dtype) -> dict[str, object]:

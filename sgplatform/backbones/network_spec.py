@@ -14,10 +14,6 @@ from sgplatform.hub.download import model_config, weights_digest
 Inputs = tuple[Tensor, ...]
 
 
-class CannotCompileError(Exception):
-    """OpenVINO is missing, or cannot run a network. Plain torch still can."""
-
-
 @dataclass(frozen=True)
 class Int8Plan:
     calibration: Callable[[], Sequence[Inputs]]
@@ -38,6 +34,8 @@ class NetworkSpec:
     int8: Int8Plan | None = None
     exportable: bool = True
     """False saves a slow export that is known to fail."""
+    int8_linear: bool = False
+    """For a transformer, in place of `int8`: its linear layers run in 8 bits."""
 
     def module(self) -> nn.Module:
         """In float32 on the CPU."""

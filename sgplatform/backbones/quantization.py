@@ -1,7 +1,7 @@
-"""Post-training int8 quantisation of an OpenVINO model's convolutions.
+"""Post-training int8 quantisation of an OpenVINO model's convolutions, or of its linear layers.
 
-Each activation channel has its own scale, which is folded into the next layer's weights. NNCF gives a
-tensor one scale, which on DETR makes half as much error again, and more in the encoder.
+Each input channel of a convolution has its own scale, which is folded into the next layer's weights.
+NNCF gives a tensor one scale, which on DETR makes half as much error again, and more in the encoder.
 """
 
 from typing import Any
@@ -11,8 +11,9 @@ import torch
 from numpy.typing import NDArray
 
 from sgplatform.backbones.device import cpu_capabilities
-from sgplatform.backbones.export import cpu_options, import_openvino
+from sgplatform.backbones.export import cpu_options
 from sgplatform.backbones.network_spec import Int8Plan
+from sgplatform.openvino_core import import_openvino, int8_weights
 
 SCALE_OUTPUT = "scale_of_output_{}"
 """Names the extra output that dequantises an output of bytes."""
@@ -70,6 +71,20 @@ def quantized(core: Any, model: Any, plan: Int8Plan) -> Any:
     for index in outputs:
         steps.output(index).tensor().set_element_type(ov.Type.u8)
     return steps.build()
+
+
+def quantize_linear_layers(model: Any) -> None:
+    import_openvino().passes.ConstantFolding().run_on_model(model)
+    for node in model.get_ordered_ops():
+        if (
+            _kind(node) == "MatMul"
+            and _kind(weights := _sources(node)[1]) == "Constant"
+            and weights.data.ndim == 2
+        ):
+            exact = weights.data if node.get_attributes()["transpose_b"] else weights.data.T
+            node.set_attribute("transpose_b", True)
+            node.input(1).replace_source_output(int8_weights(np.ascontiguousarray(exact)).output(0))
+    model.validate_nodes_and_infer_types()
 
 
 def _calibrate(core: Any, model: Any, tensors: list[Any], plan: Int8Plan) -> list[Array]:

@@ -1,7 +1,6 @@
 """Runs a frozen network: compiled by OpenVINO on a CPU, and in plain torch elsewhere."""
 
 import logging
-import os
 from functools import cache, cached_property
 from typing import Any
 
@@ -10,8 +9,8 @@ from torch import Tensor
 
 from sgplatform.backbones.compiled import CompiledNetwork
 from sgplatform.backbones.device import mixed
-from sgplatform.backbones.network_spec import CannotCompileError, NetworkSpec
-from sgplatform.errors import InputError
+from sgplatform.backbones.network_spec import NetworkSpec
+from sgplatform.openvino_core import CannotCompileError, wants_openvino
 
 
 class Runtime:
@@ -44,9 +43,7 @@ class Runtime:
 
     @cached_property
     def _compiled(self) -> CompiledNetwork | None:
-        if (choice := os.environ.get("SGP_RUNTIME") or "auto") not in ("auto", "torch"):
-            raise InputError(f'SGP_RUNTIME must be "auto" or "torch", not {choice!r}')
-        if self.device.type != "cpu" or choice == "torch" or not self.spec.exportable:
+        if not wants_openvino() or self.device.type != "cpu" or not self.spec.exportable:
             return None
         try:
             return CompiledNetwork(self.spec, self.dtype)

@@ -1,4 +1,4 @@
-"""What `sgp find` and `sgp similar` share."""
+"""What `sgp search`, `sgp find` and `sgp similar` share."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -22,14 +22,30 @@ sheet_option = click.option(
 )
 
 
+limit_option = click.option(
+    "--limit", type=click.IntRange(0), default=20, show_default=True, help="Most scenes; 0 for all."
+)
+
+
+def dataset_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    command = click.option("--split", metavar="NAME", help="Only the images of this split.")(command)
+    return click.option("--dataset", metavar="NAME", help="Only this dataset's images and human labels.")(
+        command
+    )
+
+
 def scope_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for name, description in (
-        ("--source", "Only `human` labels, only `predicted` ones, or only one model version's."),
-        ("--split", "Only the images of this split."),
-        ("--dataset", "Only this dataset's images and human labels."),
-    ):
-        command = click.option(name, metavar="NAME", help=description)(command)
-    return command
+    description = "Only `human` labels, only `predicted` ones, or only one model version's."
+    return dataset_options(click.option("--source", metavar="NAME", help=description)(command))
+
+
+def match_row(match: "Match", output_format: str) -> dict[str, Any]:
+    objects: Any = [vars(one) for one in match.objects]
+    if output_format == "table":
+        objects = ", ".join(
+            f"{match.caption_of(one)} [{' '.join(f'{x:.0f}' for x in one.box)}]" for one in match.objects
+        )
+    return {"image": match.image, "name": match.name, "score": match.score, "objects": objects}
 
 
 def with_sheet(store: "Store", matches: Iterable[M], sheet: Path | None) -> Iterable[M]:

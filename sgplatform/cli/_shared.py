@@ -88,8 +88,12 @@ def print_rows(rows: Iterable[Row], output_format: str) -> None:
     {"json": _print_json_rows, "csv": _print_csv, "table": _print_table}[output_format](rows)
 
 
+def _as_text(value: Any) -> str:
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
 def _as_json(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    text = json.dumps(value, ensure_ascii=False, default=_as_text)
     if "NaN" in text or "Infinity" in text:  # JSON has no such numbers
         return json.dumps(json.loads(text, parse_constant=str), ensure_ascii=False)
     return text
@@ -113,6 +117,8 @@ def _print_csv(rows: Iterable[Row]) -> None:
 
 
 def _csv_cell(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return _as_text(value)
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return f"'{value}"  # or a spreadsheet would run it as a formula
     return _as_json(value) if isinstance(value, list | tuple | dict) else value
@@ -143,4 +149,4 @@ def _table_cell(value: Any) -> str:
         return ""
     if isinstance(value, float):
         return f"{value:.3g}" if 0 < abs(value) < 0.01 else str(round(value, 3))
-    return _printable(_as_json(value) if isinstance(value, list | tuple | dict) else str(value))
+    return _printable(_as_json(value) if isinstance(value, list | tuple | dict) else _as_text(value))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sgplatform.cli._search import scope_options, sheet_option, with_sheet
+from sgplatform.cli._search import limit_option, match_row, scope_options, sheet_option, with_sheet
 from sgplatform.cli._shared import Row, current_store, format_option, print_rows, say, timeout_option
 
 if TYPE_CHECKING:
@@ -17,12 +17,7 @@ if TYPE_CHECKING:
 @click.argument("pattern", nargs=-1, required=True)
 @scope_options
 @click.option("--min-score", type=click.FloatRange(0, 1), default=0.0, help="Least score of a match.")
-@click.option(
-    "--limit", type=click.IntRange(0), default=20, show_default=True, help="Most scenes; 0 for all."
-)
-@click.option(
-    "--fuzzy", is_flag=True, help="After the exact matches, list near synonyms and partial matches."
-)
+@limit_option
 @click.option(
     "--explain", "only_explain", is_flag=True, help="Print the search as Cypher, and do not run it."
 )
@@ -32,14 +27,13 @@ if TYPE_CHECKING:
 def command(
     pattern: tuple[str, ...],
     limit: int,
-    fuzzy: bool,
     only_explain: bool,
     sheet: Path | None,
     timeout: float,
     output_format: str,
     **filters: Any,
 ) -> None:
-    """Find the scenes that match a pattern, best first.
+    """Find the scenes that match a pattern of stored names exactly, best first.
 
     \b
     sgp find "person ride horse, horse on grass"   the same word is the same object
@@ -49,29 +43,23 @@ def command(
     """
     from sgplatform.retrieval.search import explain, find
 
-    if only_explain and (fuzzy or sheet):
-        raise click.UsageError("--explain prints the exact search alone: leave out --fuzzy and --sheet")
+    if only_explain and sheet:
+        raise click.UsageError("--explain prints the exact search alone: leave out --sheet")
     store, text = current_store(), " ".join(pattern)
     if only_explain:
         click.echo(explain(store, text, limit=limit or None, **filters))
         return
-    matches = find(store, text, limit=limit or None, fuzzy=fuzzy, timeout=timeout or None, **filters)
-    print_rows(_rows(with_sheet(store, matches, sheet), text, fuzzy, output_format), output_format)
+    matches = find(store, text, limit=limit or None, timeout=timeout or None, **filters)
+    print_rows(_rows(with_sheet(store, matches, sheet), text, output_format), output_format)
 
 
-def _rows(matches: Iterable["Match"], text: str, fuzzy: bool, output_format: str) -> Iterable[Row]:
+def _rows(matches: Iterable["Match"], text: str, output_format: str) -> Iterable[Row]:
     match = None
     for match in matches:
-        objects: Any = [vars(one) for one in match.objects]
-        if output_format == "table":
-            objects = ", ".join(
-                f"{one.label} [{' '.join(f'{x:.0f}' for x in one.box)}]" for one in match.objects
-            )
-        row = {"image": match.image, "name": match.name, "score": match.score, "objects": objects}
-        yield {**row, "match": match.match} if fuzzy else row
+        yield match_row(match, output_format)
     if match is None:
         first, *others = text.casefold().split()
         if others and first == others[-1] != "*":
             say(f"The same word is the same object. For another one, write {first}#2.")
-        elif not fuzzy:
-            say("No scene matches. --fuzzy also tries near synonyms and parts of the pattern.")
+        else:
+            say("No scene matches. `sgp search` also finds near matches, and takes any words.")

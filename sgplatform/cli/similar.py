@@ -5,16 +5,14 @@ from typing import Any
 
 import click
 
-from sgplatform.cli._search import scope_options, sheet_option, with_sheet
+from sgplatform.cli._search import limit_option, scope_options, sheet_option, with_sheet
 from sgplatform.cli._shared import current_store, format_option, print_rows, timeout_option
 
 
 @click.command()
 @click.argument("image")
 @scope_options
-@click.option(
-    "--limit", type=click.IntRange(0), default=20, show_default=True, help="Most scenes; 0 for all."
-)
+@limit_option
 @click.option("--layout", is_flag=True, help="Also compare where the objects are. Finds near duplicates.")
 @click.option("--include-self", is_flag=True, help="Rank IMAGE's own stored scene too.")
 @sheet_option
@@ -23,7 +21,7 @@ from sgplatform.cli._shared import current_store, format_option, print_rows, tim
 def command(
     image: str, limit: int, sheet: Path | None, timeout: float, output_format: str, **options: Any
 ) -> None:
-    """Rank scenes by how like IMAGE's their graph is. Rare and salient facts weigh more.
+    """Rank scenes by how like IMAGE they are, in looks and in their graph.
 
     IMAGE is a stored image's id, name or file, or a new file, which is analysed but not stored.
     """

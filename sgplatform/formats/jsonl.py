@@ -21,7 +21,7 @@ _TABLES: tuple[Table, ...] = ("objects", "relations", "attributes")
 _SCENE_FIELDS = {
     *("image", "width", "height", "digest", "paths", "orientation", *IMAGE_FLAGS, *CAPTURE_FIELDS),
     *("dataset", "split", "source", "annotated", "predicted_by", "corrections", *_TABLES),
-    *("split_set", "uncorrected"),
+    *("split_set", "uncorrected", "vectors"),
 }
 _OBJECT_FIELDS = {"id", "label", "box", "attributes", "score", "source", "iscrowd"}
 _RELATION_FIELDS = {"subject", "predicate", "object", "score", "source", "salience", "count"}
@@ -128,6 +128,7 @@ def to_record(scene: SceneGraph) -> dict[str, Any]:
         **_tables(scene),
         **({"corrections": scene.corrections.to_record()} if scene.corrections else {}),
         **({"uncorrected": _tables(scene.uncorrected)} if scene.uncorrected else {}),
+        **({"vectors": scene.vectors.to_record()} if scene.vectors else {}),
     }
 
 

@@ -19,7 +19,7 @@ from sgplatform.formats.pixels import Placed, with_pixels
 from sgplatform.formats.record_builder import RecordBuilder, whole_number
 from sgplatform.formats.report import Action, ImportReport
 from sgplatform.names import DEFAULT_DATASET, HUMAN, SPLIT_SPELLINGS, held_out_word, normalise_split
-from sgplatform.scene import ImageInfo, SceneGraph
+from sgplatform.scene import ImageInfo, ImageVectors, SceneGraph
 from sgplatform.scene.graph import CAPTURE_FIELDS, ID_LENGTH
 from sgplatform.scene.limits import check_limits
 
@@ -147,6 +147,7 @@ class ReadContext:
             corrections=draft.corrections(),
             uncorrected=draft.uncorrected.builder.build(image) if draft.uncorrected else None,
             split_from_file=not (self.split or _flag(fields, "split_set")),
+            vectors=ImageVectors.of_record(fields["vectors"]) if fields.get("vectors") else None,
         )
         check_limits(scene)
 

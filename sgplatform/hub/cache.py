@@ -9,9 +9,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from sgplatform.errors import ModelError
 from sgplatform.locations import cache_dir
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _SHA256 = re.compile("[0-9a-f]{64}")
 
@@ -76,10 +80,8 @@ def tensors_hash(path: Path) -> str:
     Integer tensors are counters and positions, which some library versions save and others do not.
     """
     digest = hashlib.sha256()
+    header, start = _header(path)
     with path.open("rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        start = file.tell()
-        header.pop("__metadata__", None)
         for name, tensor in sorted(header.items()):
             if tensor["dtype"].startswith(("F", "BF")):
                 begin, end = tensor["data_offsets"]
@@ -87,3 +89,24 @@ def tensors_hash(path: Path) -> str:
                 digest.update(json.dumps([name, tensor["dtype"], tensor["shape"]]).encode())
                 digest.update(file.read(end - begin))
     return digest.hexdigest()
+
+
+def mapped_tensors(path: Path) -> "dict[str, np.ndarray]":
+    """Those in float32 and float16. The safetensors library would copy each, which takes seconds."""
+    import numpy as np
+
+    header, start = _header(path)
+    content, types = np.asarray(np.memmap(path, np.uint8, "c", start)), {"F32": "<f4", "F16": "<f2"}
+    return {
+        name: content[slice(*tensor["data_offsets"])].view(types[tensor["dtype"]]).reshape(tensor["shape"])
+        for name, tensor in header.items()
+        if tensor["dtype"] in types
+    }
+
+
+def _header(path: Path) -> tuple[dict[str, Any], int]:
+    """A safetensors file's tensors, and where their bytes start."""
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        header.pop("__metadata__", None)
+        return header, file.tell()

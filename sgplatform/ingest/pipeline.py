@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,7 @@ from sgplatform.models.attributes.head import KIND, AttributeHead
 from sgplatform.models.detectors.base import Detector, Picture, scaled
 from sgplatform.models.detectors.features import FeatureExtractor
 from sgplatform.models.detectors.loading import DetectorLike, chosen_detector
+from sgplatform.models.embedder import Embedder
 from sgplatform.models.relations.base import RelationModel
 from sgplatform.models.relations.loading import load_model
 from sgplatform.models.relations.selection import relate
@@ -93,14 +95,16 @@ class Pipeline:
             for backbone, version in needed
             if version != self.detector.feature_version
         }
+        self.embedder = None
+        if self.profile.vectors.enabled:
+            self.embedder = Embedder(self.profile.vectors, self.device, self.profile.detector.precision)
         self._batches = Batches(self.detector.batch_size)
 
     def version(self, given: Objects | None = None) -> str:
         """A scene's `predicted_by`: the models, then a hash of the settings that can change its rows."""
         boxes = self.detector.version if given is None else f"boxes@{_hashed(given)}"
-        return "+".join(
-            [boxes, *([self.head.version] if self.head else []), self.model.version, self._settings]
-        )
+        models = (each.version for each in (self.head, self.model, self.embedder) if each)
+        return "+".join([boxes, *models, self._settings])
 
     @cached_property
     def _settings(self) -> str:
@@ -201,6 +205,9 @@ class Pipeline:
             scenes = [
                 each.keep_objects(np.arange(len(its.given))) for each, its in zip(scenes, batch, strict=True)
             ]
+        if self.embedder:
+            embedded = self.embedder.embed(batch, [scene.objects for scene in scenes])
+            scenes = [replace(scene, vectors=its) for scene, its in zip(scenes, embedded, strict=True)]
         seen = extracted.get(self.model.backbone[1], found) if self.model.backbone else found
         features = [its.features[: len(each.objects)] for its, each in zip(seen, scenes, strict=True)]
         pairs = [self._pruner.pairs(scene.objects) for scene in scenes] if self._pruner else None

@@ -10,6 +10,7 @@ from sgplatform.locations import bundled
 from sgplatform.models.attributes.head import AttributeSettings
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.detectors.tiles import TilingSettings
+from sgplatform.models.embedder import VectorSettings
 from sgplatform.models.relations.selection import Selection
 from sgplatform.modelzoo.settings import read_toml, settings_from
 
@@ -33,6 +34,7 @@ class Profile:
     relations: RelationSettings = field(default_factory=RelationSettings)
     tiling: TilingSettings = field(default_factory=TilingSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
+    vectors: VectorSettings = field(default_factory=VectorSettings)
 
 
 ProfileLike = Profile | str | Path | None

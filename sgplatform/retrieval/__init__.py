@@ -1,1 +1,1 @@
-"""Search by pattern (`search`), by example (`similar_scenes`) and by named Cypher (`library`)."""
+"""Search by sentence (`sentences`), pattern (`search`), example (`similar_scenes`) and Cypher (`library`)."""

@@ -13,6 +13,8 @@ from sgplatform.retrieval.stored_names import Role, StoredNames
 from sgplatform.text.word_forms import FILLERS, NUMBER_WORDS
 
 MAX_LENGTH = 500
+"""Not counting what is in quotes, so that the longest names can be searched for."""
+MAX_WITH_QUOTES = 50_000
 MAX_CLAUSES = 8
 MAX_NAME_WORDS = 6
 """Longer stored names need quotes."""
@@ -77,8 +79,9 @@ _COMPLETE = ("has subject", "whole")
 
 
 def split_clauses(text: str) -> list[list[Token]]:
-    if len(text) > MAX_LENGTH:
-        raise PatternError(f"a pattern may have {MAX_LENGTH} characters", text[:60] + "…", 60, 61)
+    if len(text) > MAX_WITH_QUOTES or len(text) - sum(map(len, _quoted_names(text))) > MAX_LENGTH:
+        problem = f"a pattern may have {MAX_LENGTH} characters, besides its names in quotes"
+        raise PatternError(problem, text[:60] + "…", 60, 61)
     clauses: list[list[Token]] = [[]]
     for found in _TOKEN.finditer(text):
         if found["stray"]:
@@ -101,6 +104,10 @@ def split_clauses(text: str) -> list[list[Token]]:
     if not clauses[-1]:
         raise PatternError("expected a clause, such as: person ride horse", text, len(text), len(text))
     return clauses
+
+
+def _quoted_names(text: str) -> Iterator[str]:
+    return (found["quoted"] or found["single"] or "" for found in _TOKEN.finditer(text))
 
 
 def spans(tokens: Sequence[Token], first: int) -> Iterator[tuple[int, str]]:

@@ -20,21 +20,15 @@ _MISPLACED = {
         ("not", "no", "without"), "'not' goes before a whole clause: person, not person wear hat"
     ),
     "and": "commas join clauses: person wear hat, person wear shirt",
-    "or": "a pattern has no 'or'; search for each, or use * or --fuzzy",
+    "or": "a pattern has no 'or'; search for each, use *, or use `sgp search`",
 }
-
-Widening = Callable[[Role, str, tuple[str, ...]], tuple[str, ...]]
-"""Given a role, the user's words and the names they stand for, the names to search for instead."""
 
 
 def parse(
-    text: str,
-    vocabulary: StoredNames,
-    widen: Widening | None = None,
-    on_absent: Callable[[Role, str], None] | None = None,
+    text: str, vocabulary: StoredNames, on_absent: Callable[[Role, str], None] | None = None
 ) -> Pattern:
     """With `on_absent`, a `not` clause may use names that are not stored, and it is told of each."""
-    return _Parser(text, vocabulary, widen, on_absent).pattern()
+    return _Parser(text, vocabulary, on_absent).pattern()
 
 
 def warn_of_absent(role: Role, name: str) -> None:
@@ -46,13 +40,9 @@ def warn_of_absent(role: Role, name: str) -> None:
 
 class _Parser:
     def __init__(
-        self,
-        text: str,
-        vocabulary: StoredNames,
-        widen: Widening | None,
-        on_absent: Callable[[Role, str], None] | None,
+        self, text: str, vocabulary: StoredNames, on_absent: Callable[[Role, str], None] | None
     ) -> None:
-        self._text, self._vocabulary, self._widen, self._on_absent = text, vocabulary, widen, on_absent
+        self._text, self._vocabulary, self._on_absent = text, vocabulary, on_absent
         self._variables: dict[str, Variable] = {}
 
     def _error(self, problem: str, first: Phrase | Token, last: Phrase | Token | None = None) -> PatternError:
@@ -101,7 +91,7 @@ class _Parser:
         )
 
     def _resolve_unknown(self, role: Role, phrase: Phrase, clause: list[Token], *, negated: bool) -> Phrase:
-        """Raise the likeliest cause, unless the words are negated or can be widened to stored names."""
+        """Raise the likeliest cause, unless the words are negated."""
         for token in clause:
             if phrase.start <= token.start < phrase.end and token.is_word(*_MISPLACED):
                 raise self._error(_MISPLACED[token.text], token)
@@ -114,20 +104,13 @@ class _Parser:
         if negated and self._on_absent:
             self._on_absent(role, phrase.text)
             return replace(phrase, names=(phrase.text,))
-        if self._widen and self._names(phrase):
-            return phrase
         nearest = ", ".join(self._vocabulary.nearest(role, phrase.text)) or f"none, the store has no {role}s"
         problem = f"no stored {role} is called {phrase.text!r}. Nearest: {nearest}"
         if len(words) == 1 and roles[0]:
             problem += (
                 f". It is stored as {'a' if roles[0][0] == 'predicate' else 'an'} {roles[0][0]}; {_SHAPE}"
             )
-        raise self._error(problem, phrase)
-
-    def _names(self, phrase: Phrase) -> tuple[str, ...] | None:
-        if self._widen and phrase.role and phrase.names is not None and not position_in(phrase.names):
-            return self._widen(phrase.role, phrase.text, phrase.names)
-        return phrase.names
+        raise self._error(f"{problem}. `sgp search` takes any words", phrase)
 
     def _name(self, phrase: Phrase) -> str:
         """Each bare `*` is an object of its own. `people`, `person` and `person#1` are one."""
@@ -149,7 +132,7 @@ class _Parser:
                     and (name in self._variables or any(p.role == "predicate" for p in reading))
                 ):
                     raise self._error("after 'not', a count fits only a lone object with a new name", count)
-                variable = self._variables.setdefault(name, Variable(name, self._names(phrase)))
+                variable = self._variables.setdefault(name, Variable(name, phrase.names))
                 if len(self._variables) > MAX_VARIABLES:
                     raise self._error(f"a pattern may name {MAX_VARIABLES} objects", phrase)
                 if count:
@@ -174,9 +157,9 @@ class _Parser:
         attributes, adjectives, predicates = [], [], None
         for phrase in reading:
             if phrase.role == "attribute":
-                adjectives.append(self._names(phrase) or ())
+                adjectives.append(phrase.names or ())
             elif phrase.role == "predicate":
-                predicates = self._names(phrase)
+                predicates = phrase.names
             elif phrase.role == "object":
                 variables.append(self._variables[self._name(phrase)])
                 attributes += [Attribute(variables[-1], names) for names in adjectives]

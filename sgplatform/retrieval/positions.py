@@ -107,6 +107,11 @@ def holds_between(position: str, boxes: "np.ndarray") -> "np.ndarray":
     return _RULES[position](Box(*boxes.T[:, :, None]), Box(*boxes.T[:, None]))
 
 
+def holds_for(position: str, subjects: "np.ndarray", targets: "np.ndarray") -> "np.ndarray":
+    """The same for pairs of boxes, (P, 4) each."""
+    return _RULES[position](Box(*subjects.T), Box(*targets.T))
+
+
 def cypher_for(position: str, subject: str, target: str) -> str:
     """The same condition on two `Object` nodes."""
     return _RULES[position](

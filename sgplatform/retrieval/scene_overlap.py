@@ -26,19 +26,23 @@ def facts_of(scene: SceneGraph, renamed: Mapping[str, str]) -> dict[Fact, list[f
     """For each fact, how much each of its occurrences matters, most first."""
     labels = [renamed.get(label, label) for label in scene.objects.labels]
     relations, attributes = scene.relations, scene.attributes
-    salience = np.where(np.isnan(relations.salience), relations.scores, relations.salience).tolist()
+    salience = np.where(np.isnan(relations.salience), relations.scores, relations.salience)
     rows: list[Fact] = [(label,) for label in labels]
     rows += [
         (labels[s], name, labels[o])
         for (s, o), name in zip(relations.pairs, relations.predicates, strict=True)
     ]
     rows += [(labels[owner], name) for owner, name in zip(attributes.owners, attributes.names, strict=True)]
+    prominence = np.sqrt(geometry.area(scene.objects.boxes / scene.image.extent))
+    weights = (
+        scene.objects.scores * prominence,
+        salience * prominence[relations.pairs].min(axis=1),
+        attributes.scores * prominence[attributes.owners],
+    )
     facts: dict[Fact, list[float]] = {}
-    for weight, fact in sorted(
-        zip(scene.objects.scores.tolist() + salience + attributes.scores.tolist(), rows, strict=True),
-        reverse=True,
-    ):
-        facts.setdefault(fact, []).append(weight)
+    for weight, fact in sorted(zip(np.concatenate(weights).tolist(), rows, strict=True), reverse=True):
+        earlier = facts.setdefault(fact, [])
+        earlier.append(weight / (len(earlier) + 1))  # an eighth bench adds little
     return facts
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from sgplatform.errors import InputError
 from sgplatform.retrieval.clauses import spans, split_clauses
@@ -18,14 +18,13 @@ from sgplatform.store.schema import node_key
 if TYPE_CHECKING:
     from sgplatform.store import Store
 
-Quality = Literal["exact", "synonym", "partial"]
 NODE_LABELS: dict[Role, str] = {"object": "Category", "predicate": "Predicate", "attribute": "Attribute"}
 
 
 @dataclass(frozen=True)
 class MatchedObject:
     variable: str
-    """What the pattern calls it, such as `person#2` or `*`."""
+    """What the pattern calls it, such as `person#2` or `*`; or the words of a sentence that it answers."""
     id: str
     label: str
     score: float
@@ -39,7 +38,19 @@ class Match:
     name: str
     score: float
     objects: tuple[MatchedObject, ...]
-    match: Quality = "exact"
+
+    def caption_of(self, one: MatchedObject) -> str:
+        return one.label
+
+
+@dataclass(frozen=True)
+class SentenceMatch(Match):
+    fits: bool = True
+    """False for a scene that is only among the nearest: something that was asked for seems to be missing."""
+
+    def caption_of(self, one: MatchedObject) -> str:
+        """The words that it answers, and its label unless they include that."""
+        return one.variable if one.label in one.variable else f"{one.variable} ({one.label})"
 
 
 def find(
@@ -51,24 +62,17 @@ def find(
     source: str | None = None,
     min_score: float = 0.0,
     limit: int | None = 20,
-    fuzzy: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Iterator[Match]:
     """Stream the matching scenes by score, then by image id. docs/search.md describes the patterns.
 
-    `source` is `human`, `predicted` or a model version. With `fuzzy`, matches through near synonyms follow
-    the exact ones, and then matches of a part of the pattern. A bad pattern raises at once.
+    `source` is `human`, `predicted` or a model version. A bad pattern raises at once.
     """
     check_limits(limit, min_score)
     reader, scope = Reader(store, timeout), Scope.of(dataset, split, source)
     scope.check_source(reader)
-    if fuzzy:
-        from sgplatform.retrieval.fuzzy import fuzzy_rows, relaxations
-
-        tiers = relaxations(pattern, stored_vocabulary(reader))
-        return (_match(*found) for found in fuzzy_rows(tiers, scope, reader, limit, min_score))
     parsed = _parse(pattern, reader)
-    return (_match(row, parsed, "exact") for row in ranked_rows(parsed, scope, reader, limit, min_score))
+    return (_match(row, parsed) for row in ranked_rows(parsed, scope, reader, limit, min_score))
 
 
 def explain(
@@ -126,7 +130,7 @@ def stored_vocabulary(reader: Reader) -> StoredNames:
     )
 
 
-def _match(row: dict[str, Any], pattern: Pattern, quality: Quality) -> Match:
+def _match(row: dict[str, Any], pattern: Pattern) -> Match:
     objects = tuple(
         MatchedObject(
             variable.name.partition("@")[0] if variable.labels is None else variable.name,
@@ -139,4 +143,4 @@ def _match(row: dict[str, Any], pattern: Pattern, quality: Quality) -> Match:
         for variable, things in zip(pattern.required.variables, row["things"], strict=True)
         for one in things
     )
-    return Match(row["image"], row["name"], row["score"], objects, quality)
+    return Match(row["image"], row["name"], row["score"], objects)

@@ -1,10 +1,11 @@
-"""`similar`: the scenes whose graphs are most like one scene's. Exact, and it stops early like `find`."""
+"""`similar`: the scenes that are most like one scene, by their graphs and their vectors."""
 
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,21 @@ from sgplatform.images.paths import image_path
 from sgplatform.names import HUMAN
 from sgplatform.retrieval.candidates import LAST, Candidates, Rank
 from sgplatform.retrieval.compiler import IMAGE_BY_ID, in_scope, where
+from sgplatform.retrieval.pattern import SCORE_DIGITS
 from sgplatform.retrieval.ranking import best_first
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
 from sgplatform.retrieval.scene_overlap import Fact, SceneOverlap, facts_of
 from sgplatform.retrieval.scope import PREDICTED, Scope
 from sgplatform.retrieval.search import Match, MatchedObject, check_limits
+from sgplatform.retrieval.similar_pictures import LOOKS_SHARE, Likeness
 from sgplatform.retrieval.terms import TermFilter, in_view, term_counts
 from sgplatform.scene import SceneGraph, layers
 from sgplatform.store import Store
 from sgplatform.store.search_index import keys
 from sgplatform.text import synonyms
+
+_LEAST_COMPARED = 100
+"""Of the pictures that look most alike, this many have their graphs compared."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ def similar(
     include_self: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Iterator[SimilarScene]:
-    """Stream the scenes that share anything with `image`, most alike first. The filters apply to them.
+    """Stream the scenes that are like `image`, most alike first. The filters apply to them.
 
     `image` is a scene, a stored image's id, name or file, or a new file, which is not stored.
     With `layout`, it also counts where in the picture the objects are.
@@ -55,14 +61,32 @@ def similar(
     scope.check_source(reader)
     few = scope.few_images(reader)
     query = layers.merged(image if isinstance(image, SceneGraph) else _scene_of(store, image, scope.dataset))
-    if not len(query.objects):
+    likeness = Likeness(store, query.vectors, scope) if query.vectors and scope.sees_predicted else None
+    if not (len(query.objects) or likeness):
         raise InputError(f"{query.image.name} has no objects to compare")
     overlap, stored = _overlap_with(query, scope, reader, layout)
-    candidates = Candidates(few) if few else _LabelCandidates(overlap, stored, scope, reader)
-    check = partial(
-        _scored, overlap=overlap, scope=scope, reader=reader, skip=None if include_self else query.id
-    )
-    return (row["scene"] for row in best_first(candidates, check, limit))
+    looks = likeness.best(limit and max(_LEAST_COMPARED, 5 * limit)) if likeness else {}
+    skip = None if include_self else query.id
+    check = partial(_scored, overlap=overlap, scope=scope, reader=reader, skip=skip, looks=looks)
+    streams = []
+    if likeness:
+        candidates = Candidates()
+        candidates.heap += sorted((-_blended(its, 1) - keys.SLACK, image) for image, its in looks.items())
+        streams.append(best_first(candidates, check, limit))
+    if not (likeness and likeness.covers_all):
+        with_vectors = likeness.best(None) if likeness else {}
+
+        def check_others(images: list[str], wanted: int) -> Iterator[dict[str, Any]]:
+            return check([image for image in images if image not in with_vectors], wanted)
+
+        candidates = Candidates(few) if few else _LabelCandidates(overlap, stored, scope, reader)
+        streams.append(best_first(candidates, check_others, limit))
+    rows = heapq.merge(*streams, key=lambda row: (-row["score"], row["image"]))
+    return (row["scene"] for row in islice(rows, limit))
+
+
+def _blended(looks: float, graph: float) -> float:
+    return round(LOOKS_SHARE * looks + (1 - LOOKS_SHARE) * graph, SCORE_DIGITS)
 
 
 def _scene_of(store: Store, image: str | Path, dataset: str | None) -> SceneGraph:
@@ -175,6 +199,7 @@ def _scored(
     scope: Scope,
     reader: Reader,
     skip: str | None,
+    looks: Mapping[str, float],
 ) -> Iterator[dict[str, Any]]:
     def rows(path: str, row: str, values: str) -> str:
         conditions = where(scope.layer_conditions("o") + scope.version_conditions(row))
@@ -189,11 +214,11 @@ def _scored(
         {"images": [image for image in images if image != skip], **scope.parameters},
     )
     for row in found:
-        if scene := _compared(row, overlap):
+        if scene := _compared(row, overlap, looks.get(row["id"])):
             yield {"image": scene.image, "score": scene.score, "scene": scene}
 
 
-def _compared(row: Mapping[str, Any], overlap: SceneOverlap) -> SimilarScene | None:
+def _compared(row: Mapping[str, Any], overlap: SceneOverlap, looks: float | None) -> SimilarScene | None:
     stated: list[tuple[str, Any, Fact]]
     stated = [(source, thing, (label,)) for source, thing, label, *_ in row["objects"]]
     stated += [(source, (thing, end), tuple(triple)) for source, thing, *triple, end in row["relations"]]
@@ -208,7 +233,8 @@ def _compared(row: Mapping[str, Any], overlap: SceneOverlap) -> SimilarScene | N
         if (label,) in overlap.weights:
             things[thing] = MatchedObject(label, identifier, label, score, tuple(box), source)
             places[label].append([corner / side for corner, side in zip(box, size, strict=True)])
-    if not (score := overlap.score(facts, places)):
+    score = overlap.score(facts, places)
+    if not (score := score if looks is None else _blended(looks, score)):
         return None
     shared = sorted(facts.keys() & overlap.weights, key=lambda fact: (-overlap.weights[fact][0], fact))
     words = tuple(" ".join(fact[::-1] if len(fact) == 2 else fact) for fact in shared)

@@ -38,6 +38,7 @@ def to_file_coordinates(scene: SceneGraph, file: ImageInfo) -> SceneGraph:
         image=replace(file, name=declared.name, **declared.capture),
         objects=scene.objects.replace(boxes=moved(scene.objects.boxes)),
         corrections=scene.corrections and scene.corrections.with_boxes(moved),
+        vectors=scene.vectors and replace(scene.vectors, boxes=moved(scene.vectors.boxes)),
         uncorrected=scene.uncorrected
         and to_file_coordinates(replace(scene.uncorrected, image=declared), file),
     )

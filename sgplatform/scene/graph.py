@@ -14,6 +14,7 @@ from sgplatform.names import DEFAULT_DATASET, is_held_out, normalise, normalise_
 from sgplatform.scene.columns import Attributes, Objects, Relations
 from sgplatform.scene.corrections import Corrections
 from sgplatform.scene.geometry import Floats, Ints, Mask
+from sgplatform.scene.vectors import ImageVectors
 
 ID_LENGTH = 32
 """Image ids are this many leading hex digits of a SHA-256."""
@@ -108,6 +109,8 @@ class SceneGraph:
     """On a corrected image, the predictions as the model made them."""
     split_from_file: bool = field(default=False, compare=False)
     """An annotation file gave the split, and not the user, so another file may change it."""
+    vectors: ImageVectors | None = None
+    """For sentence search. They go with the predictions."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dataset", normalise(self.dataset))

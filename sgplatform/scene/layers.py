@@ -9,6 +9,7 @@ import numpy as np
 from sgplatform.names import CORRECTED_MARK, HUMAN
 from sgplatform.scene import geometry
 from sgplatform.scene.columns import Attributes, Objects, Relations
+from sgplatform.scene.geometry import Ints
 from sgplatform.scene.graph import SceneGraph
 from sgplatform.scene.pin_matching import SAME_THING_IOU, kept_apart
 
@@ -63,8 +64,8 @@ def _facts(scene: SceneGraph, things: list[int]) -> Counter[Hashable]:
 def human_layer(scene: SceneGraph) -> SceneGraph:
     """The human labels alone. A predicted object that carries one comes along, as a human object."""
     layer = _layer(scene, human=True)
-    alone = layer.predicted_by is None and layer.uncorrected is None
-    return layer if alone else replace(layer, predicted_by=None, uncorrected=None)
+    alone = layer.predicted_by is None and layer.uncorrected is None and layer.vectors is None
+    return layer if alone else replace(layer, predicted_by=None, uncorrected=None, vectors=None)
 
 
 def predicted_layer(scene: SceneGraph) -> SceneGraph:
@@ -157,14 +158,15 @@ def merged(scene: SceneGraph) -> SceneGraph:
     layers = [human_layer(scene), predicted_layer(scene)]
     if not all(len(layer.objects) for layer in layers):
         return scene
+    return with_rows_of(scene, joined(layers)[0])
+
+
+def joined(layers: Sequence[SceneGraph]) -> tuple[SceneGraph, Ints]:
+    """Each thing once, as the earliest layer has it; and those objects' rows, counted through all layers."""
     both = stacked(layers)
-    kept, new_row = np.unique(np.concatenate(match_things(layers)), return_inverse=True)
-    joined = both.renumbered(both.objects[kept], new_row)
-    return replace(
-        without_repeats(joined, add_counts=False),
-        predicted_by=scene.predicted_by,
-        uncorrected=scene.uncorrected,
-    )
+    things = [thing for layer in match_things(layers) for thing in layer]
+    kept, new_row = np.unique(np.array(things, np.int64), return_inverse=True)
+    return without_repeats(both.renumbered(both.objects[kept], new_row), add_counts=False), kept
 
 
 def without_repeats(scene: SceneGraph, *, add_counts: bool = True) -> SceneGraph:

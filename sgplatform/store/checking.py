@@ -17,6 +17,7 @@ from sgplatform.store import (
     pair_statistics,
     queue,
     record_reader,
+    revisions,
     row_writer,
     schema,
 )
@@ -78,6 +79,7 @@ def check(
         if prior_differences:
             _rebuild_prior(run, statistics)
         schema.delete_nodes(run, unused)
+        revisions.start_generation(run)  # scenes may have been changed from outside
     return differences + prior_differences
 
 

@@ -80,10 +80,10 @@ class ImageRecord:
     def scene(self, entry: SceneGraph) -> SceneGraph:
         """The image as that entry's dataset sees it."""
         both = layers.stacked([entry, self.predictions]) if self.predictions else entry
-        predicted_by = self.predictions.predicted_by if self.predictions else None
-        if entry.image == self.image and both.predicted_by == predicted_by:
-            return both
-        return replace(both, image=replace(self.image, name=entry.image.name), predicted_by=predicted_by)
+        image = replace(self.image, name=entry.image.name) if entry.image != self.image else entry.image
+        if made := self.predictions:
+            return replace(both, image=image, predicted_by=made.predicted_by, vectors=made.vectors)
+        return both if image is entry.image else replace(both, image=image)
 
     def scenes(self, dataset: str | None, split: str | None = None) -> list[SceneGraph]:
         scenes = [self.shown.scene(entry) for entry in self.shown.chosen(dataset, split)]

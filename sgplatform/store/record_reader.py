@@ -11,6 +11,7 @@ from sgplatform.store.connection import Connection, Run
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.rows import ImageRows, image_info, record_of, stored_rows
 from sgplatform.store.schema import collected, node_key, run_rows
+from sgplatform.store.vector_rows import VECTORS_OF_IMAGE
 
 IMAGES_A_READ = 500
 
@@ -21,7 +22,8 @@ _WHOLE_IMAGE = f"""{_IMAGE},
     [(i)-[:CONTAINS]->(s:Sgp)-[r:RELATES]->(t:Sgp) WHERE r.predicate IS NOT NULL
         | [s.id, t.id, properties(r)]],
     [(i)-[:CONTAINS]->(h:Sgp)-[e:HAS_ATTRIBUTE]->(a:Sgp) | [h.id, a.name, properties(e)]],
-    [(i)-[:CORRECTED_BY]->(c:Sgp) | properties(c)]"""
+    [(i)-[:CORRECTED_BY]->(c:Sgp) | properties(c)],
+    {VECTORS_OF_IMAGE}"""
 
 
 class StoredImage(NamedTuple):

@@ -24,7 +24,12 @@ def with_scene(
         entry = with_split(entry, old, scene, keep=keep_split)
     record = record.with_entry(old, entry)
     if predictions:
-        record = record.with_predictions(layers.without_repeats(predictions))
+        # Vectors describe the pixels, so they outlast predictions that bring none.
+        vectors = scene.vectors or (record.predictions.vectors if record.predictions else None)
+        record = record.with_predictions(replace(layers.without_repeats(predictions), vectors=vectors))
+    elif scene.vectors:
+        bare = SceneGraph(scene.image, predicted_by=scene.vectors.model)
+        record = replace(record, predictions=replace(record.predictions or bare, vectors=scene.vectors))
     if scene.corrections:
         record = record.with_merged_corrections(scene.dataset, Corrected(scene.corrections))
     return record, entry

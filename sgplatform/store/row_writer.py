@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sgplatform.store import correction_rows, schema
+from sgplatform.store import correction_rows, revisions, schema, vector_rows
 from sgplatform.store.connection import Run
 from sgplatform.store.identity import stem_key
 from sgplatform.store.rows import LAYER_ID_LENGTH, ImageRows, LayerRows
@@ -14,7 +14,17 @@ from sgplatform.store.search_index.updating import update_keys
 
 def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> None:
     """Touch only what differs, so that what users have attached to the other nodes stays."""
-    changes = update_keys(run, changes)
+    if not changes:
+        return
+    changes, revision = update_keys(run, changes), {"revision": revisions.advance(run)}
+    vector_rows.delete_vectors(
+        run,
+        [
+            old.image["key"]
+            for old, new in changes
+            if old.image and (old.vectors != new.vectors or not new.image)
+        ],
+    )
     stale_layers = [
         [old.image["key"], stale]
         for old, new in changes
@@ -31,8 +41,12 @@ def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> No
     )
     schema.delete_nodes(run, [old.image["key"] for old, new in changes if not new.image])
     kept = [(old, new) for old, new in changes if new.image]
-    schema.create_nodes(run, "Image", [new.image for old, new in kept if not old.image])
-    schema.update_nodes(run, [new.image for old, new in kept if old.image and old.image != new.image])
+    schema.create_nodes(run, "Image", [new.image | revision for old, new in kept if not old.image])
+    schema.update_nodes(run, [new.image | revision for old, new in kept if old.image])
+    vector_rows.create_vectors(
+        run,
+        [(new.image["key"], new.vectors) for old, new in kept if new.vectors and new.vectors != old.vectors],
+    )
     run_rows(
         run,
         """MATCH (i:Sgp {key: row[0]})

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sgplatform.names import HUMAN
-from sgplatform.scene import ImageInfo, SceneBuilder, SceneGraph, layers
+from sgplatform.scene import ImageInfo, ImageVectors, SceneBuilder, SceneGraph, layers
 from sgplatform.scene.graph import CAPTURE_FIELDS
 from sgplatform.store import correction_rows, queue
 from sgplatform.store.identity import alias_of, stem_key
 from sgplatform.store.record import ImageRecord
 from sgplatform.store.schema import Properties, node_key
 from sgplatform.store.search_index.building import add_keys
+from sgplatform.store.vector_rows import stored_vectors
 
 LAYER_ID_LENGTH = 20
 
@@ -37,16 +38,17 @@ class ImageRows:
     """By layer id, with which the ids of its objects begin."""
     corrections: dict[str, Properties] = field(default_factory=dict)
     """The nodes of `correction_rows`."""
+    vectors: ImageVectors | None = None
 
 
 def rows_of(written: ImageRecord) -> ImageRows:
     record = written.shown
-    scenes = {_layer_id(record.id, entry.dataset, entry.image.name): entry for entry in record.entries}
+    scenes = {layer_id(record.id, entry.dataset, entry.image.name): entry for entry in record.entries}
     entries = {
         layer: (entry.dataset, _entry_properties(record, entry, layer)) for layer, entry in scenes.items()
     }
     if record.predictions:
-        scenes[_layer_id(record.id)] = record.predictions
+        scenes[layer_id(record.id)] = record.predictions
     ids = [f"{layer}-{row}" for layer, scene in scenes.items() for row in range(len(scene.objects))]
     things = layers.match_things(list(scenes.values()))
     filled = {
@@ -72,10 +74,14 @@ def rows_of(written: ImageRecord) -> ImageRows:
         "predicted_by": record.predictions.predicted_by if record.predictions else None,
         **{name: getattr(image, name) for name in CAPTURE_FIELDS},
     }
-    return ImageRows(properties, set(image.paths), entries, filled, correction_rows.nodes_of(written))
+    vectors = record.predictions.vectors if record.predictions else None
+    return ImageRows(
+        properties, set(image.paths), entries, filled, correction_rows.nodes_of(written), vectors
+    )
 
 
-def _layer_id(*identity: str) -> str:
+def layer_id(*identity: str) -> str:
+    """Of an image's id for its predictions, and with a dataset and its name for that dataset's labels."""
     return hashlib.sha256("\t".join(identity).encode()).hexdigest()[:LAYER_ID_LENGTH]
 
 
@@ -117,7 +123,7 @@ def _layer_rows(layer: str, scene: SceneGraph, things: list[str]) -> LayerRows:
 
 def stored_rows(found: Any) -> ImageRows:
     """Rows from one record of `reading.read_rows`' query."""
-    image, paths, entries, objects, relations, attributes, corrections = found
+    image, paths, entries, objects, relations, attributes, corrections, vectors = found
     by_layer: dict[str, LayerRows] = defaultdict(LayerRows)
     places: dict[str, tuple[LayerRows, int]] = {}
     for properties in sorted(objects, key=lambda one: (len(one["id"]), one["id"])):
@@ -132,7 +138,8 @@ def stored_rows(found: Any) -> ImageRows:
         if owner in places:
             places[owner][0].attributes.append((places[owner][1], name, properties))
     by_id = {one["layer"]: (dataset, one) for dataset, one in entries}
-    return ImageRows(image, set(paths), by_id, dict(by_layer), {one["key"]: one for one in corrections})
+    by_key = {one["key"]: one for one in corrections}
+    return ImageRows(image, set(paths), by_id, dict(by_layer), by_key, stored_vectors(vectors))
 
 
 def _row_order(edge: list[Any]) -> float:
@@ -173,9 +180,11 @@ def shown_record(rows: ImageRows) -> ImageRecord:
             rows.entries.items(), key=lambda item: (item[1][0], item[1][1]["name"])
         )
     )
-    predicted, predicted_by = rows.layers.get(_layer_id(rows.image["id"])), rows.image.get("predicted_by")
+    predicted, predicted_by = rows.layers.get(layer_id(rows.image["id"])), rows.image.get("predicted_by")
     predictions = (
-        _builder(predicted).build(image, predicted_by=predicted_by) if predicted or predicted_by else None
+        _builder(predicted).build(image, predicted_by=predicted_by, vectors=rows.vectors)
+        if predicted or predicted_by or rows.vectors
+        else None
     )
     return ImageRecord(rows.image["id"], image, entries, predictions)
 

@@ -20,7 +20,7 @@ from sgplatform.disk_set import DiskSet
 from sgplatform.errors import InputError, ModelError, NotFoundError, StoreMemoryError
 from sgplatform.names import check_name, normalise, normalise_split
 from sgplatform.retry import retry_read
-from sgplatform.store import schema
+from sgplatform.store import revisions, schema
 from sgplatform.store.connection import Connection, Run, connect, plain
 from sgplatform.store.schema import node_key
 
@@ -62,6 +62,7 @@ class Store:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._header = schema.read_header(connection)
+        self._opened = revisions.new_mark()
         self.engine = connection.engine
         self.location = connection.location
 
@@ -186,12 +187,23 @@ class Store:
         self, dataset: str | None = None, split: str | None = None, ids: Iterable[str] | None = None
     ) -> Iterator[SceneGraph]:
         """Stream one scene for each image and dataset: that dataset's human labels, then the predictions."""
-        from sgplatform.store.record_reader import read_records
-
         selection = self._selection(dataset, split)
         ids = self.listed_ids(*selection) if ids is None else ids
+        return (scene for record in self.records(ids) for scene in record.scenes(*selection))
+
+    def records(self, ids: Iterable[str]) -> Iterator[ImageRecord]:
+        """Of those ids that are stored, in that order."""
+        from sgplatform.store.record_reader import read_records
+
         records = read_records(self._read, ids if isinstance(ids, DiskSet) else dict.fromkeys(ids))
-        return (scene for record in records for scene in self._with_uploads(record).scenes(*selection))
+        return map(self._with_uploads, records)
+
+    def revision(self) -> revisions.Revision:
+        """It changes with every write. An earlier format has no marks, so each opening counts as a change."""
+        return revisions.current(self._read) if self._is_current() else revisions.Revision(self._opened, "")
+
+    def image_revisions(self) -> list[str]:
+        return revisions.of_images(self._read)
 
     def scene(self, image: str | Path, dataset: str | None = None) -> SceneGraph:
         """The scene of one image. Of its datasets, a corrected one or else the best labelled is taken."""
@@ -304,6 +316,8 @@ class Store:
         connection = self._connection
         run = connection.confined if confined else connection.write_alone if write else connection.stream
         records = run(text, parameters or {}, timeout)
+        if write and not confined:
+            connection.transaction(revisions.start_generation)
         return ({name: plain(value) for name, value in record.items()} for record in records)
 
     def remove(

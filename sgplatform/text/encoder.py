@@ -1,8 +1,4 @@
-"""A BERT sentence encoder, such as MiniLM, in numpy.
-
-Labels are a few tokens long, so encoding them takes far less time and memory than importing torch would, and
-`sgp import` and `sgp prior` have no other use for it.
-"""
+"""A BERT sentence encoder, such as MiniLM, in numpy."""
 
 import json
 from collections import defaultdict
@@ -10,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from safetensors.numpy import load_file
-from scipy.special import ndtr, softmax
+from scipy.special import ndtr
 from tokenizers import Tokenizer
 
 from sgplatform.errors import ModelError
 from sgplatform.hub.download import WEIGHTS, loading, model_folder
+from sgplatform.text.layers import Layers
 from sgplatform.vector_cache import Vectors
 
 _MOST_TOKENS = 64
@@ -27,10 +24,10 @@ class TextEncoder:
             self._config = json.loads((folder / "config.json").read_bytes())
             if (self._config["model_type"], self._config.get("hidden_act")) != ("bert", "gelu"):
                 raise ModelError(f"{name} is not a BERT sentence encoder, as MiniLM and E5 are")
-            self._weights = {
-                key.removeprefix("bert."): value.astype(np.float32, copy=False)
-                for key, value in load_file(folder / WEIGHTS).items()
-            }
+            weights = {key.removeprefix("bert."): its for key, its in load_file(folder / WEIGHTS).items()}
+            self._layers = Layers(
+                weights, self._config["num_attention_heads"], self._config["layer_norm_eps"]
+            )
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MOST_TOKENS)
@@ -47,33 +44,18 @@ class TextEncoder:
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     def _forward(self, ids: np.ndarray) -> Vectors:
+        linear, norm = self._layers.linear, self._layers.norm
         words, places, kinds = (
-            self._weights[f"embeddings.{table}_embeddings.weight"]
+            self._layers.weights(f"embeddings.{table}_embeddings.weight")
             for table in ("word", "position", "token_type")
         )
-        states = self._norm("embeddings", words[ids] + places[: ids.shape[1]] + kinds[0])
+        states = norm("embeddings.LayerNorm", words[ids] + places[: ids.shape[1]] + kinds[0])
         for index in range(self._config["num_hidden_layers"]):
             layer = f"encoder.layer.{index}"
-            attended = self._linear(f"{layer}.attention.output.dense", self._attend(layer, states))
-            states = self._norm(f"{layer}.attention.output", states + attended)
-            hidden = self._linear(f"{layer}.intermediate.dense", states)
-            fed = self._linear(f"{layer}.output.dense", hidden * ndtr(hidden))
-            states = self._norm(f"{layer}.output", states + fed)
+            parts = (linear(f"{layer}.attention.self.{part}", states) for part in ("query", "key", "value"))
+            attended = linear(f"{layer}.attention.output.dense", self._layers.attention(*parts))
+            states = norm(f"{layer}.attention.output.LayerNorm", states + attended)
+            hidden = linear(f"{layer}.intermediate.dense", states)
+            fed = linear(f"{layer}.output.dense", hidden * ndtr(hidden))
+            states = norm(f"{layer}.output.LayerNorm", states + fed)
         return states
-
-    def _attend(self, layer: str, states: Vectors) -> Vectors:
-        by_head = (*states.shape[:2], self._config["num_attention_heads"], -1)
-        query, key, value = (
-            self._linear(f"{layer}.attention.self.{part}", states).reshape(by_head).swapaxes(1, 2)
-            for part in ("query", "key", "value")
-        )
-        weights = softmax(query @ key.swapaxes(2, 3) / query.shape[-1] ** 0.5, axis=-1)
-        return (weights @ value).swapaxes(1, 2).reshape(states.shape)
-
-    def _linear(self, name: str, inputs: Vectors) -> Vectors:
-        return np.tensordot(inputs, self._weights[f"{name}.weight"].T, 1) + self._weights[f"{name}.bias"]
-
-    def _norm(self, name: str, states: Vectors) -> Vectors:
-        spread = np.sqrt(states.var(axis=-1, keepdims=True) + self._config["layer_norm_eps"])
-        scale, shift = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
-        return (states - states.mean(axis=-1, keepdims=True)) / spread * scale + shift

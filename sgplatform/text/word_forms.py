@@ -23,7 +23,8 @@ _IRREGULAR_FORMS = """
     ox:oxen cactus:cacti knife:knives leaf:leaves shelf:shelves wolf:wolves calf:calves loaf:loaves
     scarf:scarves hoof:hooves have:has,had lie:lying tie:tying sit:sat hold:held wear:wore,worn
     ride:rode,ridden stand:stood eat:ate,eaten fly:flew,flown drive:drove,driven hang:hung sleep:slept
-    feed:fed catch:caught throw:threw,thrown gray:grey
+    feed:fed catch:caught throw:threw,thrown gray:grey take:took,taken lead:led teach:taught
+    run:ran see:seen
 """
 _IRREGULAR = {
     form: entry.split(":")[0] for entry in _IRREGULAR_FORMS.split() for form in entry.split(":")[1].split(",")
@@ -53,6 +54,11 @@ def base_forms(word: str) -> frozenset[str]:
         if ending in ("ing", "ed", "es") and root[-1] == root[-2]:
             forms.add(root[:-1])
     return frozenset(forms)
+
+
+def is_plural(noun: str) -> bool:
+    regular = noun.endswith(("s", "men")) and not noun.endswith(("ss", "us", "is"))
+    return regular or noun in ("people", "children", "feet", "teeth", "mice", "geese", "cattle")
 
 
 def content_words(name: str) -> list[str]:

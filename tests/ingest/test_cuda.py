@@ -1,4 +1,4 @@
-"""These need no database and no network: the detector has the real shapes and random weights."""
+"""These need no database and no network: the detector and SigLIP have the real shapes and random weights."""
 
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from sgplatform.models.detectors.dense_network import REDUCED_CHANNELS, DenseHea
 from sgplatform.models.detectors.loading import load_detector
 from sgplatform.models.detectors.settings import DetectorSettings
 from sgplatform.models.detectors.tiles import TilingSettings
+from sgplatform.models.embedder import Embedder, VectorSettings
 from sgplatform.scene import Objects, geometry
 from sgplatform.text.embeddings import DEFAULT_ENCODER
 from sgplatform.vector_cache import VectorCache
@@ -41,6 +42,17 @@ def settings(tmp_path_factory):
     return DetectorSettings(str(folder), short_side=320, min_score=0)
 
 
+@pytest.fixture(scope="module")
+def vectors(tmp_path_factory):
+    from transformers import SiglipConfig, SiglipModel
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("siglip")
+    SiglipModel(SiglipConfig(text_config={"num_hidden_layers": 1})).save_pretrained(folder)
+    (folder / "tokenizer.model").touch()  # only a search reads it
+    return VectorSettings(model=str(folder))
+
+
 @pytest.fixture
 def photos(tmp_path):
     sources = [data.astronaut(), data.coffee(), data.coffee().transpose(1, 0, 2)]
@@ -64,10 +76,10 @@ def test_a_half_precision_batch_agrees_with_single_pictures_on_the_cpu(settings,
 
 
 @pytest.fixture
-def gpu(settings, tmp_path, monkeypatch):
+def gpu(settings, vectors, tmp_path, monkeypatch):
     monkeypatch.setenv("SGP_CACHE", str(tmp_path / "cache"))
     VectorCache("embeddings", DEFAULT_ENCODER).put(dict(zip(LABELS, np.eye(3, 384), strict=True)))
-    return Pipeline(Profile(settings, AttributeSettings(enabled=False)))
+    return Pipeline(Profile(settings, AttributeSettings(enabled=False), vectors=vectors))
 
 
 def test_the_pipeline_gives_each_file_its_own_scene(gpu, photos):
@@ -84,6 +96,16 @@ def test_the_pipeline_gives_each_file_its_own_scene(gpu, photos):
     assert ours.triples() == expected.triples() != []
     assert ours.relations.scores == pytest.approx(expected.relations.scores, abs=0.01)
     assert ours.predicted_by == expected.predicted_by
+
+
+def test_vectors_of_a_batch_agree_with_single_pictures_on_the_cpu(gpu, photos):
+    cpu = Embedder(gpu.profile.vectors, torch.device("cpu"), "float32")
+    pictures = [gpu.detector.read(probe(path)) for path in photos[:9:3]]
+    found = [GIVEN, GIVEN.replace(labels=["person"] * 3), Objects()]
+    for picture, objects, ours in zip(pictures, found, gpu.embedder.embed(pictures, found), strict=True):
+        (expected,) = cpu.embed([picture], [objects])
+        assert ours.boxes.tolist() == expected.boxes.tolist() and len(ours.boxes) == len(objects)
+        assert np.vecdot(ours.unit, expected.unit).min() > 0.999
 
 
 def test_workers_share_the_gpu(gpu, photos):

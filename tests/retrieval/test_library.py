@@ -13,7 +13,7 @@ from sgplatform.corrections import Reject, correct, open_review
 from sgplatform.errors import InputError, NotFoundError, StoreError
 from sgplatform.formats import read_scenes
 from sgplatform.retrieval.library import REQUIRED, list_queries, load_query, run_query
-from sgplatform.scene import Attributes, Objects, layers
+from sgplatform.scene import Attributes, ImageVectors, Objects, layers
 
 EXAMPLES = {
     "dataset": "vrd",
@@ -49,7 +49,8 @@ def test_every_query_gives_rows_and_the_right_ones(store, data_dir):
     )
     train[0] = replace(train[0], image=replace(train[0].image, latitude=47, longitude=15, taken="2024-05-17"))
     store.write(train + test)
-    store.write(map(predictions_for, test))
+    vectors = ImageVectors.of("some/model", [1, 2, 3])
+    store.write(replace(predictions_for(scene), vectors=vectors) for scene in test)
     review = open_review(store, train[1].id)
     correct(store, train[1].id, [Reject("relation", 0)], revision=review.revision)
     train[1] = store.scene(train[1].id)

@@ -8,9 +8,11 @@ from sgplatform.errors import InputError, NotFoundError
 from sgplatform.retrieval import similar_scenes
 from sgplatform.retrieval.candidates import Candidates
 from sgplatform.retrieval.similar_scenes import similar
+from sgplatform.scene import ImageVectors, Objects
 from tests.conftest import run_sgp
 from tests.retrieval.test_against_networkx import random_batches
 from tests.retrieval.test_find import scene
+from tests.retrieval.test_search import boxed
 
 
 def test_stopping_early_changes_nothing(store, monkeypatch):
@@ -71,3 +73,29 @@ def test_nothing_to_compare(embedded_store):
         similar(embedded_store, "empty.jpg")
     with pytest.raises(NotFoundError, match=r"no image missing\.jpg"):
         similar(embedded_store, "missing.jpg")
+
+
+def test_a_large_thing_outweighs_many_specks(embedded_store):
+    benches = [("bench", (5 * n, 0, 5 * n + 4, 3)) for n in range(8)]
+    horse = [("horse", (0, 20, 100, 70))]
+    embedded_store.write([boxed("query", horse + benches), boxed("horse", horse), boxed("benches", benches)])
+    assert [one.name for one in similar(embedded_store, "query")] == ["horse", "benches"]
+
+
+def test_vectors_tell_apart_what_the_graph_cannot(store):
+    def seen(name, vector, label="cat"):
+        vectors = vector and ImageVectors.of("some/model", vector)
+        return replace(boxed(name, [(label, (0, 0, 50, 50))], source="model"), vectors=vectors)
+
+    near, far = [1, 0.2, 0], [1, 1.5, 0]
+    store.write([seen("query", [1, 0, 0]), seen("a far", far), seen("near", near), seen("dog", near, "dog")])
+    assert [one.name for one in similar(store, "query")] == ["near", "dog", "a far"]
+    assert next(similar(store, "query", include_self=True)).score == 1
+    store.write([seen("no vectors", None), replace(seen("nothing found", near), objects=Objects())])
+    assert {one.name for one in similar(store, "query", limit=4)} == {
+        "near",
+        "no vectors",
+        "dog",
+        "nothing found",
+    }
+    assert {one.name for one in similar(store, "nothing found", limit=2)} == {"near", "dog"}

@@ -1,4 +1,4 @@
-"""Finding scenes: by pattern, by similarity, or all of them."""
+"""Finding scenes: by sentence, by pattern, by similarity, or all of them."""
 
 from itertools import islice
 from typing import Annotated, Any
@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 from sgplatform.errors import NotFoundError
 from sgplatform.retrieval.reader import DEFAULT_TIMEOUT
 from sgplatform.retrieval.scope import Scope
-from sgplatform.retrieval.search import Match, explain, find
+from sgplatform.retrieval.search import Match, SentenceMatch, explain, find
+from sgplatform.retrieval.sentences import search as sentences
 from sgplatform.retrieval.similar_scenes import SimilarScene, similar
 from sgplatform.retrieval.stored_names import Role
 from sgplatform.store.schema import node_key
@@ -33,7 +34,11 @@ class Ranking(Paging):
 class PatternSearch(Ranking):
     pattern: str = Field(examples=["person ride horse"])
     min_score: float = Field(0, ge=0, le=1)
-    fuzzy: bool = Field(False, description="After the exact matches, near synonyms and partial ones.")
+
+
+class SentenceQuery(Paging):
+    offset: int = Field(0, ge=0, le=10_000)
+    text: str = Field(examples=["a woman in a red dress"])
 
 
 class SimilarSearch(Ranking):
@@ -54,7 +59,16 @@ class Statement(BaseModel):
 @router.get("/search", response_model=Page[Match])
 def search(store: OpenStore, query: Annotated[PatternSearch, Query()]) -> Any:
     """The scenes that match a pattern, best first."""
-    matches = find(store, query.pattern, **query.options("min_score", "fuzzy"))
+    matches = find(store, query.pattern, **query.options("min_score"))
+    return query.page(islice(matches, query.offset, None))
+
+
+@router.get("/search/sentence", response_model=Page[SentenceMatch])
+def search_by_sentence(store: OpenStore, query: Annotated[SentenceQuery, Query()]) -> Any:
+    """The scenes that fit a description in any words, best first."""
+    matches = sentences.search(
+        store, query.text, dataset=query.dataset, split=query.split, limit=query.offset + query.limit + 1
+    )
     return query.page(islice(matches, query.offset, None))
 
 
@@ -67,7 +81,7 @@ def search_as_cypher(store: OpenStore, query: Annotated[PatternSearch, Query()])
 
 @router.get("/similar", response_model=Page[SimilarScene])
 def similar_scenes(store: OpenStore, query: Annotated[SimilarSearch, Query()]) -> Any:
-    """The scenes whose graphs are most like a stored image's."""
+    """The scenes that are most like a stored image."""
     return query.page(islice(similar(store, query.image, **query.options("layout")), query.offset, None))
 
 

@@ -1,4 +1,4 @@
-// The search view: by pattern, by likeness to a scene, or all scenes.
+// The search view: by pattern, by sentence, by likeness to a scene, or all scenes.
 
 import { get, sceneUrl, url } from "./api.js";
 import { completing } from "./completion.js";
@@ -12,6 +12,7 @@ export async function searchView({ parameters }) {
   const store = await get("store");
   const q = parameters.q?.trim();
   const like = q ? undefined : parameters.like;
+  const exact = q && !parameters.sentence;
   const box = h("input", { name: "q", value: q ?? "", placeholder: HINT, ariaLabel: "Pattern", autofocus: true });
   const least = { name: "min_score", type: "number", min: 0, max: 1, step: "any", placeholder: "0" };
   const form = urlForm(
@@ -21,13 +22,13 @@ export async function searchView({ parameters }) {
       "div.filters",
       datasetFilter(store, parameters),
       splitFilter(parameters),
-      (q || like) && sourceFilter(parameters),
-      q && field("Least score", h("input", { ...least, value: parameters.min_score ?? "" })),
-      q && checkbox("Near matches too", { name: "fuzzy", checked: !!parameters.fuzzy }),
+      (exact || like) && sourceFilter(parameters),
+      exact && field("Least score", h("input", { ...least, value: parameters.min_score ?? "" })),
+      !like && checkbox("In my own words", { name: "sentence", checked: !!parameters.sentence }),
       like && checkbox("Compare layout too", { name: "layout", checked: !!parameters.layout }),
     ),
   );
-  const results = q ? matches : like ? alike : everything;
+  const results = exact ? matches : q ? described : like ? alike : everything;
   return [form, store.datasets.length ? later(results(parameters)) : emptyStore()];
 }
 
@@ -37,13 +38,22 @@ function request(parameters) {
 }
 
 async function matches(parameters) {
-  const { q, min_score, fuzzy, dataset } = parameters;
-  const query = { ...request(parameters), pattern: q, min_score, fuzzy };
+  const { q, min_score, dataset } = parameters;
+  const query = { ...request(parameters), pattern: q, min_score };
   const { items, more } = await get("search", query);
-  const note = (item) => item.match !== "exact" && `${item.match} match`;
-  const tiles = items.map((item) => ({ ...item, dataset, badge: item.score.toFixed(2), note: note(item) }));
-  const hint = fuzzy ? "Try fewer filters." : "“Near matches too” also tries synonyms and parts of the pattern.";
+  const tiles = items.map((item) => ({ ...item, dataset, badge: item.score.toFixed(2) }));
+  const hint = "“In my own words” also finds near matches.";
   return [cypherOf(query), items.length ? await grid(tiles) : empty("No scene matches", hint), pager(parameters, more)];
+}
+
+async function described(parameters) {
+  const { q, dataset, split } = parameters;
+  const { items, more } = await get("search/sentence", { dataset, split, ...paging(parameters), text: q });
+  const note = ({ objects }) => [...new Set(objects.map((one) => `${one.variable}: ${one.label}`))].join(", ");
+  const tiles = items.map((item) => ({ ...item, dataset, badge: item.score.toFixed(2), note: note(item) }));
+  if (!items.length) return empty("Nothing fits", "Try fewer filters.");
+  const doubt = !items.some((item) => item.fits) && h("h2", "Nothing fits. These are the nearest.");
+  return [doubt, await grid(tiles), pager(parameters, more)];
 }
 
 function cypherOf(query) {

@@ -1,0 +1,109 @@
+"""How much each kind of evidence counts. `benchmarks/sentence_weights.py` fits these on validation data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sgplatform.retrieval.sentences.chances import Values, sigmoid
+
+WRONG_POSITION = -20.0
+LEAST_CHANCE = 0.01
+"""Added before a logarithm is taken, as detectors also err where they are sure."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A scene's logit is a sum of these, each times the quantity that its comment names."""
+
+    picture: float = 1.0
+    """The whole sentence's evidence on the whole picture."""
+    best_box: float = 0.2
+    """The same on the box that fits it best."""
+    mean_box: float = 0.3
+    """Its mean on the picture and the boxes."""
+    length: float = 0.5
+    """The parts' sum is divided by their number to this power, as their errors add up too."""
+
+    detection: float = 3.0
+    """A box's log score."""
+    area: float = 0.3
+    """Its log share of the picture."""
+    box: float = 0.3
+    """Its evidence for the thing's words."""
+    contrast: float = 0.2
+    """That, less its evidence for the bare label."""
+    picture_of_box: float = 0.0
+    """Its picture's evidence for the thing's words."""
+    no_vector: float = -0.5
+    broader: float = 0.0
+    """For `person` where the word was "woman"."""
+    other_label: float = -1.0
+    """For any box where the word is no label."""
+    attribute: float = 0.7
+    """A stored attribute's score."""
+    undetected: float = -4.0
+    """For no box at all, where the word is a label."""
+    unlabelled: float = -1.0
+    """The same where it is none."""
+    unboxed: float = 0.3
+    """In both cases, the picture's evidence for the thing's words."""
+
+    target: float = 0.7
+    """The sum for the thing that a clause leads to."""
+    geometry: float = 0.5
+    """The log of how well two boxes lie for the predicate."""
+    predicate: float = 0.8
+    """A stored relation's `relation_strength`."""
+    related: float = 0.3
+    """The same for a predicate that says part of it."""
+    any_predicate: float = 0.2
+    unboxed_end: float = -0.5
+    """For a clause of which one end has no box."""
+    position: float = -2.0
+    """Where "above" or "near" does not hold."""
+    unboxed_position: float = -1.5
+    clause: float = 0.2
+    """The evidence for a clause's words on its subject's box."""
+
+    binding: float = 3.0
+    """The log chance that a thing's clauses all pick the same box."""
+    bind_clause: float = 0.25
+    bind_target: float = 0.1
+    bind_graph: float = 0.3
+    bind_noun: float = 0.2
+    """How each picks: by its words, by its target's words, by its best target, and the thing by its noun."""
+    bind_area: float = 0.0
+    """How much each favours a large box."""
+    bind_crowd: float = 0.7
+    """The share of the chance of agreeing by luck that is divided out."""
+
+    count: float = 3.0
+    """The log chance of the stated number."""
+    count_loosely: float = 1.0
+    """The same in a sentence with clauses, where "two men" seldom means that there is no third."""
+    counted_score: float = 3.0
+    counted_size: float = 1.0
+    counted_bias: float = 3.0
+    """A box's logit of being counted: its log score, its log area over the largest one's, and a constant."""
+    negation: float = 4.0
+    """The log chance that a negated thing or clause is absent."""
+    negated_evidence: float = -0.3
+    """The picture's evidence for a negated thing."""
+
+    def prominence(self, areas: Values) -> Values:
+        return self.area * np.log(areas.clip(1e-4, 0.4))
+
+    def counted(self, chances: Values, relative_areas: Values) -> Values:
+        """The chance that a person would count each box. Specks beside a large one are left out."""
+        logits = self.counted_score * np.log(chances.clip(min=1e-6)) + self.counted_size * np.log(
+            relative_areas
+        )
+        return sigmoid(logits + self.counted_bias)
+
+
+WEIGHTS = Weights()
+
+
+def relation_strength(scores: Values) -> Values:
+    """0 without a stored relation. Scores are low: they are the chance that an annotator would write it."""
+    return np.log1p(scores.clip(max=0.5) / 0.03)
