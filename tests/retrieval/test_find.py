@@ -1,12 +1,14 @@
 """`sgp find` as users meet it. The ranking itself is tested against networkx."""
 
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 from PIL import Image
 
+from sgplatform import search
 from sgplatform.errors import NotFoundError, QueryTimeoutError
 from sgplatform.retrieval.search import explain, find
 from sgplatform.scene import ImageInfo, SceneBuilder
@@ -92,20 +94,43 @@ def test_filters(embedded_store):
             names(store, "cat", **options)
 
 
-def test_fuzzy_matches_come_below_exact_ones(embedded_store):
-    embedded_store.write(
-        [
-            scene("exact.jpg", "cat/on/sofa", "cat/near/lamp", source="model", score=0.5),
-            scene("synonym.jpg", "cat/on/couch", "cat/near/lamp"),
-            scene("partial.jpg", "cat/on/sofa"),
-            scene("other.jpg", "bus/near/tree"),
-        ]
-    )
-    matches = find(embedded_store, "cat on sofa, cat near lamp", fuzzy=True)
-    assert [(one.name, one.match) for one in matches] == [
-        (f"{n}.jpg", n) for n in ("exact", "synonym", "partial")
-    ]
-    assert names(embedded_store, "kitten near lamp", fuzzy=True) == ["synonym.jpg", "exact.jpg"]
+def test_an_unknown_word_is_never_swapped_and_points_to_search(embedded_store):
+    embedded_store.write([scene("a.jpg", "cat/on/bench")])
+    error = run_sgp(embedded_store.location, "find", "beach", status=1).stderr
+    assert "no stored object is called 'beach'" in error and "sgp search" in error
+    assert "No such option" in run_sgp(embedded_store.location, "find", "beach", "--fuzzy", status=2).stderr
+
+
+ODD_NAMES = [
+    "x" * 500,
+    "é" * 500,
+    'a "b" c',
+    "it's",
+    "'q'",
+    "a,b;c",
+    "#1",
+    "*",
+    "not",
+    "3+",
+    "@left",
+    "a\\b",
+    "“x”",
+    "the",
+]
+
+
+def test_any_name_that_can_be_stored_can_be_searched(store):
+    builders = {name: SceneBuilder() for name in ODD_NAMES}
+    for name, builder in builders.items():
+        ends = [builder.add_object(label, (x, 0, x + 5, 5)) for x, label in ((0, name), (9, "other"))]
+        builder.add_relation(ends[0], name, ends[1])
+        builder.add_attribute(ends[0], name)
+    store.write(its.build(ImageInfo(f"{n}.jpg", 20, 20)) for n, its in enumerate(builders.values()))
+    for number, name in enumerate(ODD_NAMES):
+        quoted = '"' + re.sub(r'(["”\\])', r"\\\1", name) + '"'
+        assert names(store, f"{quoted} {quoted}#1, {quoted}#1 {quoted} other") == [f"{number}.jpg"]
+        assert [row["name"] for row in store.cypher(explain(store, quoted))] == [f"{number}.jpg"]
+        assert next(search(store, name)).name == f"{number}.jpg"
 
 
 def test_a_search_that_takes_too_long_is_stopped(store):
@@ -129,5 +154,5 @@ def test_find_loads_no_heavy_library(embedded_store):
 def test_wrong_usage(embedded_store):
     assert (
         "leave out"
-        in run_sgp(embedded_store.location, "find", "cat", "--explain", "--fuzzy", status=2).stderr
+        in run_sgp(embedded_store.location, "find", "cat", "--explain", "--sheet", "x.png", status=2).stderr
     )

@@ -75,7 +75,6 @@ def test_a_stored_predicate_keeps_its_meaning(store):
 def test_not_holds_of_what_is_not_stored(store, caplog):
     store.write([scene("a.jpg", "person/ride/horse"), scene("b.jpg", "person/wear/hat")])
     for pattern in ("person, not giraffe", "person, not person feed horse", "not 2+ spotted giraffe"):
-        for fuzzy in (False, True):
-            assert sorted(names(store, pattern, fuzzy=fuzzy)) == ["a.jpg", "b.jpg"]
+        assert sorted(names(store, pattern)) == ["a.jpg", "b.jpg"]
     assert "No stored object is called 'giraffe'" in caplog.text
     assert names(store, "person, not horses") == ["b.jpg"]
