@@ -95,6 +95,9 @@ def main() -> None:
         rivals["the same, float16, 12 loaders"] = (partial(stock, model, loaders=12, half=True), 10)
         rivals["sgplatform, CUDA graphs, one process"] = (partial(replayed, workers=1), 5)
         rivals[f"the same, {workers} workers"] = (partial(replayed, workers=workers), 1)
+        profile = replace(pipeline.profile, vectors=replace(pipeline.profile.vectors, enabled=False))
+        plain = partial(ours, pipeline=Pipeline(profile, device=options.device), workers=workers)
+        rivals[f"without vectors, {workers} workers"] = (plain, 1)
     print(f"{pipeline.device!s:<38}{'images':>8}{'steady/s':>10}{'overall/s':>10}")
     for title, (work, share) in rivals.items():
         files = list(islice(cycle(photos), math.ceil(options.count / share)))

@@ -11,9 +11,9 @@ import random
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 from sgplatform.formats import read_scenes
@@ -74,10 +74,15 @@ def generated_scenes(vrd: Path, numbers: range) -> Iterator[SceneGraph]:
         yield builder.build(image, dataset=DATASET, split="train")
 
 
+def generated_store(vrd: Path, folder: Path, engine: str, scenes: int) -> AbstractContextManager[Store]:
+    return filled_store(folder / f"{engine}-{scenes}", engine, scenes, partial(generated_scenes, vrd))
+
+
 @contextmanager
-def generated_store(vrd: Path, folder: Path, engine: str, scenes: int) -> Iterator[Store]:
-    """Open the store of this size under `folder`, first adding the scenes that it still lacks."""
-    home = folder / f"{engine}-{scenes}"
+def filled_store(
+    home: Path, engine: str, scenes: int, generate: Callable[[range], Iterator[SceneGraph]]
+) -> Iterator[Store]:
+    """Open the store in `home`, first adding the scenes that it still lacks."""
     with ExitStack() as stack:
         location: str | Path = home
         if engine == "neo4j":
@@ -95,7 +100,7 @@ def generated_store(vrd: Path, folder: Path, engine: str, scenes: int) -> Iterat
                 stored += written
                 print(f"{home.name}: {stored:,} after {time.monotonic() - started:.0f} s", file=sys.stderr)
 
-            store.write_all(generated_scenes(vrd, range(stored, scenes)), report)
+            store.write_all(generate(range(stored, scenes)), report)
         yield store
 
 
