@@ -91,6 +91,11 @@ def tasks(options: argparse.Namespace, part: str) -> Iterator[list[Ranking | Jud
                     for group in row["caption_group"]
                 ]
                 found.append(Judging(title, photos, items))
+                if (
+                    title == "BLA coordination"
+                ):  # or binding could win its pairs at the cost of finding photos
+                    true = [(texts[0], texts[0], {name}) for name, texts in items]
+                    found.append(Ranking("BLA sentence to photo", "R@1", photos, "bla", true))
         yield found
 
 

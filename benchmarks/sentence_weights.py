@@ -20,10 +20,17 @@ from sgplatform.retrieval.sentences.query import Query
 from sgplatform.retrieval.sentences.scoring import Scores
 from sgplatform.retrieval.sentences.weights import WEIGHTS, Weights
 
-SHARES = {"VRD triples": 3, "Flickr8k captions": 4, "BLA coordination": 6, "BLA relative clauses": 3}
+SHARES = {
+    "VRD triples": 3,
+    "Flickr8k captions": 8,
+    "BLA sentence to photo": 1,
+    "BLA coordination": 6,
+    "BLA relative clauses": 3,
+}
 """Of the loss. Any other task has `OTHER_SHARE`."""
 OTHER_SHARE, STEP, STIFFNESS = 0.3, 0.05, 0.01
-FIXED = ("picture",)
+FIXED = ("picture", "area", "negation", "strict_position")
+"""The scale; and what users expect, which VRD's incomplete boxes would train away."""
 MOST_QUERIES = {"R@1": 1500, "mAP": 200, "pairs": 330}
 RIVALS = {"R@1": 8, "mAP": 150}
 """Each text is fitted on the images that it should find, and on this many that score best at the start."""

@@ -8,7 +8,9 @@ from sgplatform.cli._shared import current_store, say
 @click.option("--dataset", help="Remove from this dataset only. Without IMAGES, remove all of it.")
 @click.option("--split", help="With --dataset: only this split.")
 @click.option(
-    "--predictions", is_flag=True, help="Remove only predictions, and keep images and human labels."
+    "--predictions",
+    is_flag=True,
+    help="Remove only predictions and vectors, and keep images and human labels.",
 )
 @click.option("-y", "--yes", is_flag=True, help="Do not ask before removing a whole dataset or split.")
 def command(

@@ -109,6 +109,7 @@ class Pipeline:
     @cached_property
     def _settings(self) -> str:
         tables = vars(self.profile) | {"detector": self.detector.settings}
+        del tables["vectors"]  # the embedder's version covers them
         return _hashed(
             [
                 {

@@ -1,5 +1,6 @@
 """Vectors of a picture and of its most prominent boxes, for sentence search."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -44,7 +45,9 @@ class Embedder:
     def __init__(self, settings: VectorSettings, device: torch.device, precision: str = "auto") -> None:
         self._settings, self._model = settings, portable_name(settings.model or SIGLIP)
         self.network = SiglipVision(self._model, device, precision)
-        self.version = f"vectors@{weights_digest(self._model)}"
+        # With the model's place, since a search finds it by that.
+        identity = repr((self._model, weights_digest(self._model), settings.boxes, settings.crops))
+        self.version = f"vectors@{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
 
     def embed(self, pictures: Sequence[Picture], found: Sequence[Objects]) -> list[ImageVectors]:
         chosen = [self._chosen(objects, picture) for objects, picture in zip(found, pictures, strict=True)]

@@ -64,7 +64,7 @@ def find(
     limit: int | None = 20,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Iterator[Match]:
-    """Stream the matching scenes by score, then by image id. docs/search.md describes the patterns.
+    """Stream the matching scenes by score, then by image id. docs/patterns.md describes the patterns.
 
     `source` is `human`, `predicted` or a model version. A bad pattern raises at once.
     """

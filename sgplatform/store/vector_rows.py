@@ -31,14 +31,14 @@ def create_vectors(run: Run, by_image_key: Sequence[tuple[str, ImageVectors]]) -
         pictures,
     )
     boxes = [
-        [key, its.model, [[n, its.values[n].tobytes(), *box] for n, box in enumerate(its.boxes.tolist(), 1)]]
+        [key, [[n, its.values[n].tobytes(), *box] for n, box in enumerate(its.boxes.tolist(), 1)]]
         for key, its in by_image_key
         if len(its.boxes)
     ]
     run_rows(
         run,
-        """MATCH (i:Sgp {key: row[0]}) UNWIND row[2] AS v WITH i, row[1] AS model, v
+        """MATCH (i:Sgp {key: row[0]}) UNWIND row[1] AS v WITH i, v
         CREATE (i)-[:HAS_VECTOR]->(:Vector:Sgp {
-            row: v[0], model: model, values: v[1], x1: v[2], y1: v[3], x2: v[4], y2: v[5]})""",
+            row: v[0], values: v[1], x1: v[2], y1: v[3], x2: v[4], y2: v[5]})""",
         boxes,
     )

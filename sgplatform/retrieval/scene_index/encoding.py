@@ -102,7 +102,9 @@ class Encoder:
                 "object.view": [self._lengths["view.image"]] * len(objects),
                 "object.label": [self._number("object", label) for label in objects.labels],
                 "object.score": _scores(scene.objects) + [REJECTED] * len(padding),
-                "object.area": (geometry.area(objects.boxes / record.image.extent)).tolist(),
+                "object.side": np.sqrt(geometry.area(objects.boxes / record.image.extent))
+                .clip(max=1)
+                .tolist(),
                 "object.box": objects.boxes.tolist(),
                 "object.region": np.where(regions > 0, regions - 1 + first_region, NONE).tolist(),
                 "object.origin": [kinds.index(origin) for origin in origins] + padding,

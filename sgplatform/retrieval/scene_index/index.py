@@ -37,7 +37,7 @@ DTYPES = {
     **dict.fromkeys(("relation.name", "relation.subject", "relation.object"), "i4"),
     **dict.fromkeys(("attribute.name", "attribute.owner"), "i4"),
     **dict.fromkeys(("view.size", "object.score", "object.box", "relation.score", "attribute.score"), "f4"),
-    "object.area": "f4",
+    "object.side": "f2",  # the root of its share of the picture
     "object.origin": "u2",
 }
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sgplatform.store import Store
 
 FOLDER = "search-index"
-_LAYOUT = 1
+_LAYOUT = 2
 _IMAGES_A_STEP, _STEPS_A_SAVE = 500, 20
 _opened: "WeakKeyDictionary[Store, tuple[Revision, SceneIndex]]" = WeakKeyDictionary()
 

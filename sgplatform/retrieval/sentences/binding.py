@@ -14,7 +14,7 @@ from sgplatform.retrieval.sentences.pairs import pair_fit
 from sgplatform.retrieval.sentences.query import Query
 from sgplatform.retrieval.sentences.sentence import Clause, Count, Thing
 from sgplatform.retrieval.sentences.things import ThingScorer, stored_attribute
-from sgplatform.retrieval.sentences.weights import LEAST_CHANCE, WRONG_POSITION, Weights
+from sgplatform.retrieval.sentences.weights import LEAST_CHANCE, Weights
 from sgplatform.scene.geometry import Ints, Mask
 
 
@@ -93,11 +93,12 @@ class Binder:
                 options.links += [one.link.of(one.score == score) for one in outcomes if one.link]
                 picks.append(self._pick(clause, options, score))
             options.score, options.chance = options.score + score, np.minimum(options.chance, chance)
-        if picks and boxes.texts and not (thing.plural or thing.count):
-            noun = [weights.bind_noun * boxes.evidence(thing.text)[places]] * bool(
-                self._query.bare_text(thing)
+        if picks[1:] and boxes.texts and not (thing.plural or thing.count):
+            noun = weights.bind_noun * boxes.evidence(thing.text)[places]
+            weight = (
+                weights.insisted_binding if any(one.insists for one in thing.clauses) else weights.binding
             )
-            options.score += weights.binding * self._agreement(noun + picks, options)[options.views]
+            options.score += weight * self._agreement([noun + picks[0], *picks[1:]], options)[options.views]
         return options
 
     def _clause(self, clause: Clause, owner: Options) -> Outcome:
@@ -108,7 +109,7 @@ class Binder:
             return Outcome(score + weights.clause * evidence, chance, link)
         if side := lexicon.SIDES.get(clause.preposition):
             holds = layout.is_at_side(side, boxes.boxes[owner.places]) & ~boxes.is_whole[owner.places]
-            return Outcome(WRONG_POSITION * ~holds, 1.0 * holds)
+            return Outcome(weights.strict_position * ~holds, 1.0 * holds)
         stored = stored_attribute(boxes, names.attributes, owner.places)
         seen = LIKELY * sigmoid(evidence - boxes.evidence(owner.thing.text)[owner.places] + 0.5)
         return Outcome(
@@ -136,7 +137,11 @@ class Binder:
         if count := rows.target.thing.count:
             return self._counted(count, rows, fit, best)
         link = Link(rows.target, rows.owners[best], rows.chosen[best])
-        return Outcome(fit.score[best], np.maximum.reduceat(fit.chance, starts), link)
+        return Outcome(
+            fit.score[best],
+            np.maximum.reduceat(fit.chance, starts),
+            link,
+        )
 
     def _counted(self, count: Count, rows: Link, fit: Fit, best: Ints) -> Outcome:
         """A box that a person has labelled counts, however small it is."""
@@ -179,7 +184,7 @@ class Binder:
         return logits[owner.places] + weights.bind_graph * score.clip(min=-30)
 
     def _agreement(self, picks: list[Values], owner: Options) -> Values:
-        """For each view, the log chance that all pick the same box."""
+        """For each view, the log chance that all mean one box, by how far they agree beyond luck."""
         starts, usable = owner.starts, self._boxes.has_vector[owner.places]
         rivals = np.add.reduceat(usable, starts, dtype=np.int64)
         prior = self._weights.bind_area * np.log(self._boxes.area[owner.places].clip(min=1e-4))
@@ -187,8 +192,8 @@ class Binder:
         shares = np.exp(logits - np.maximum.reduceat(logits, starts, axis=1)[:, owner.views])
         shares /= np.add.reduceat(shares, starts, axis=1)[:, owner.views]
         together = np.log(np.add.reduceat(shares.prod(axis=0), starts) + 1e-9)
-        luck = (len(picks) - 1) * np.log(rivals.clip(min=1))
-        return np.where(rivals > 1, together + self._weights.bind_crowd * luck, 0)
+        odds = together + (len(picks) - 1) * self._weights.bind_crowd * np.log(rivals.clip(min=1))
+        return np.where(rivals > 1, -np.logaddexp(0, -odds - self._weights.bind_prior), 0)
 
 
 def _starts(owners: Ints) -> Ints:

@@ -46,7 +46,7 @@ class Candidates:
         self.wholes: Ints = np.flatnonzero(self.is_whole)
         self.label: Ints = self._column("label", NONE)
         self.score: Floats = self._column("score", 0)
-        self.area: Floats = self._column("area", 1)
+        self.area: Floats = np.square(self._column("side", 1), dtype=np.float32)
         self._region: Ints = self._column("region", NONE)
         self.has_vector: Mask = self._region != NONE
 

@@ -9,7 +9,7 @@ from sgplatform.retrieval.sentences.candidates import Candidates
 from sgplatform.retrieval.sentences.chances import IMPOSSIBLE, Fit, Values
 from sgplatform.retrieval.sentences.grounding import ClauseNames
 from sgplatform.retrieval.sentences.sentence import Clause
-from sgplatform.retrieval.sentences.weights import WRONG_POSITION, Weights, relation_strength
+from sgplatform.retrieval.sentences.weights import Weights, relation_strength
 from sgplatform.scene.geometry import Ints, Mask
 
 _STORED, _LOOSE, _WITH_PIXELS, _WITHOUT_PIXELS = 0.9, 0.9, 0.6, 0.3
@@ -26,7 +26,7 @@ def pair_fit(
     score += weights.any_predicate * relation_strength(any_stored)
     if names.position and names.is_strict:
         holds = holds_for(names.position, *corners) & ~unboxed
-        score, chance = WRONG_POSITION * ~holds, 1.0 * holds
+        score, chance = weights.strict_position * ~holds, 1.0 * holds
     elif names.position:
         holds = (holds_for(names.position, *corners) & ~unboxed) | (same > 0)
         score += np.where(unboxed, weights.unboxed_position, weights.position * ~holds)

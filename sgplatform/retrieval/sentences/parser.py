@@ -136,6 +136,7 @@ class _Parser:
             owners = [last] if clause.verb or clause.preposition in ("in", "with") else self._owners
         else:
             owners = self._subjects if finite or self._joint or not self._owners else self._owners
+        clause.insists = bool(clause.verb) and (self._relative or self._joint == "and")
         either = before and self._joint == "or" and not before.negated
         clause.negated = self._negated or bool(before and self._joint == "or" and before.negated)
         if either:
@@ -162,7 +163,8 @@ class _Parser:
         elif clause and clause.target and self._continues(clause, thing):
             negated = self._negated or (clause.negated and joint != "but")
             self._negated, self._joint = negated, "and"
-            self._attach(replace(clause, target=thing, alternatives=[]), finite=False)
+            self._attach(again := replace(clause, target=thing, alternatives=[]), finite=False)
+            again.insists = False
         else:
             self._start(thing)
         self._last, self._joint, self._negated, self._finite = thing, "", False, False

@@ -28,6 +28,18 @@ class Query:
         self.clauses = {clause: grounding.clause(clause) for clause, _ in self._owned_clauses()}
         self.parts = len(self.things) + sum(not clause.target for clause in self.clauses)
 
+    @cached_property
+    def known(self) -> list[bool]:
+        """For each word that carries meaning, whether it stands for a stored name."""
+        known = [
+            bool(its.predicates or its.related or its.attributes or its.position)
+            for its in self.clauses.values()
+        ]
+        for thing, names in self.things.items():
+            known += [bool(names.labels or names.broader or not thing.words), *map(bool, names.attributes)]
+            known += [False] * bool(names.broader and not names.labels)
+        return known
+
     def _owned_clauses(self) -> Iterator[tuple[Clause, Thing]]:
         for thing in self.things:
             for clause in thing.clauses:

@@ -25,6 +25,7 @@ class Scores:
 
     def __init__(self, query: Query, candidates: Candidates, weights: Weights = WEIGHTS) -> None:
         self._boxes, size = candidates, len(candidates.views)
+        weights = weights.for_sentence(query.known)
         self._roots = Binder(query, candidates, weights).roots()
         starts, whole = candidates.wholes, candidates.evidence(query.sentence.text)
         whole = whole if candidates.texts else whole + _TYPICAL_EVIDENCE
@@ -32,7 +33,7 @@ class Scores:
         mean = np.add.reduceat(whole * own, starts) / np.add.reduceat(own, starts, dtype=np.int64)
         looks = weights.picture * whole[starts] + weights.best_box * best + weights.mean_box * mean
         parts = sum((root.score for root in self._roots), np.zeros(size))
-        self.logits = looks + parts / max(query.parts, 1) ** weights.length
+        self.logits = looks + weights.graph * parts
         chance = np.min([root.chance for root in self._roots], axis=0) if self._roots else np.full(size, 0.5)
         is_confirmed = (chance == SURE) & bool(query.affirmed)
         share = sigmoid((self.logits - _EVEN_LOGIT) / _LOGIT_UNIT)

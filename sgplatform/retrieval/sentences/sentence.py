@@ -62,6 +62,8 @@ class Clause:
     negated: bool = False
     passive: bool = False
     """The target does it to the thing that has this clause."""
+    insists: bool = False
+    """A verb after "who", or after "and": the sentence stresses that it is the same one who does this."""
     alternatives: list[Clause] = field(default_factory=list)
 
     @property

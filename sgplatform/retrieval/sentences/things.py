@@ -59,7 +59,7 @@ class ThingScorer:
         if self._thing.words and not self._has_labels:
             return Fit(score + weights.other_label, LIKELY * sigmoid(own - _SEEN_AT))
         is_same = boxes.labelled(self._names.labels)[places] | (not self._thing.words)
-        score += weights.detection * np.log(detection.clip(min=0.01)) + weights.broader * ~is_same
+        score += weights.detection * np.log(detection.clip(min=0.01))
         by_pixels = LIKELY * sigmoid(contrast + 0.5) if boxes.texts else np.full(len(places), _UNCHECKED)
         checks = [is_same, *(stored_attribute(boxes, names, places) for names in self._names.attributes)]
         return Fit(score, np.minimum(detection, np.maximum(np.min(checks, axis=0), by_pixels)))

@@ -1,12 +1,12 @@
 """How much each kind of evidence counts. `benchmarks/sentence_weights.py` fits these on validation data."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sgplatform.retrieval.sentences.chances import Values, sigmoid
 
-WRONG_POSITION = -20.0
 LEAST_CHANCE = 0.01
 """Added before a logarithm is taken, as detectors also err where they are sure."""
 
@@ -17,78 +17,92 @@ class Weights:
 
     picture: float = 1.0
     """The whole sentence's evidence on the whole picture."""
-    best_box: float = 0.2
+    best_box: float = 0.45
     """The same on the box that fits it best."""
-    mean_box: float = 0.3
+    mean_box: float = 0.1
     """Its mean on the picture and the boxes."""
-    length: float = 0.5
-    """The parts' sum is divided by their number to this power, as their errors add up too."""
+    graph: float = 1.3
+    """The sum over the sentence's parts, which the weights below make up. It counts for less with..."""
+    length: float = 1.5
+    """...the number of words over three, to this power, as their errors add up..."""
+    coverage: float = 1.5
+    """...and with words that are no stored names: the share of those that are, to this power."""
 
-    detection: float = 3.0
+    detection: float = 6.5
     """A box's log score."""
-    area: float = 0.3
+    area: float = 0.2
     """Its log share of the picture."""
-    box: float = 0.3
+    box: float = 0.2
     """Its evidence for the thing's words."""
-    contrast: float = 0.2
+    contrast: float = 0.6
     """That, less its evidence for the bare label."""
-    picture_of_box: float = 0.0
+    picture_of_box: float = -0.35
     """Its picture's evidence for the thing's words."""
-    no_vector: float = -0.5
-    broader: float = 0.0
-    """For `person` where the word was "woman"."""
+    no_vector: float = -0.2
     other_label: float = -1.0
     """For any box where the word is no label."""
     attribute: float = 0.7
     """A stored attribute's score."""
-    undetected: float = -4.0
+    undetected: float = -9.0
     """For no box at all, where the word is a label."""
     unlabelled: float = -1.0
     """The same where it is none."""
     unboxed: float = 0.3
     """In both cases, the picture's evidence for the thing's words."""
 
-    target: float = 0.7
+    target: float = 1.0
     """The sum for the thing that a clause leads to."""
-    geometry: float = 0.5
+    geometry: float = 0.7
     """The log of how well two boxes lie for the predicate."""
-    predicate: float = 0.8
+    predicate: float = 0.45
     """A stored relation's `relation_strength`."""
-    related: float = 0.3
+    related: float = 0.35
     """The same for a predicate that says part of it."""
     any_predicate: float = 0.2
-    unboxed_end: float = -0.5
+    unboxed_end: float = -0.3
     """For a clause of which one end has no box."""
     position: float = -2.0
     """Where "above" or "near" does not hold."""
-    unboxed_position: float = -1.5
-    clause: float = 0.2
+    strict_position: float = -20.0
+    """Where "left of" or "larger than" does not."""
+    unboxed_position: float = -1.0
+    clause: float = 0.25
     """The evidence for a clause's words on its subject's box."""
 
-    binding: float = 3.0
+    binding: float = 0.3
     """The log chance that a thing's clauses all pick the same box."""
-    bind_clause: float = 0.25
-    bind_target: float = 0.1
-    bind_graph: float = 0.3
-    bind_noun: float = 0.2
+    insisted_binding: float = 12.0
+    """The same where the sentence insists on it, as in "the man who holds a cup wears a hat"."""
+    bind_prior: float = 0.0
+    bind_clause: float = 0.3
+    bind_target: float = 0.27
+    bind_graph: float = 0.65
+    bind_noun: float = -0.1
     """How each picks: by its words, by its target's words, by its best target, and the thing by its noun."""
-    bind_area: float = 0.0
+    bind_area: float = 0.15
     """How much each favours a large box."""
     bind_crowd: float = 0.7
     """The share of the chance of agreeing by luck that is divided out."""
 
-    count: float = 3.0
+    count: float = 2.5
     """The log chance of the stated number."""
-    count_loosely: float = 1.0
+    count_loosely: float = 0.3
     """The same in a sentence with clauses, where "two men" seldom means that there is no third."""
     counted_score: float = 3.0
-    counted_size: float = 1.0
+    counted_size: float = 0.7
     counted_bias: float = 3.0
     """A box's logit of being counted: its log score, its log area over the largest one's, and a constant."""
-    negation: float = 4.0
+    negation: float = 3.0
     """The log chance that a negated thing or clause is absent."""
     negated_evidence: float = -0.3
     """The picture's evidence for a negated thing."""
+
+    def for_sentence(self, known: Sequence[bool]) -> "Weights":
+        """What the sentence demands outright counts in full, however little the graph knows of the rest."""
+        graph = self.graph * max(len(known) / 3, 1) ** -self.length
+        graph *= ((sum(known) + 1) / (len(known) + 1)) ** self.coverage
+        demands = ("strict_position", "binding", "insisted_binding", "count", "count_loosely", "negation")
+        return replace(self, graph=graph, **{name: getattr(self, name) / graph for name in demands})
 
     def prominence(self, areas: Values) -> Values:
         return self.area * np.log(areas.clip(1e-4, 0.4))
