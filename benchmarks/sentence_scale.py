@@ -82,25 +82,29 @@ def added_disk(real: list[SceneGraph], folder: Path, engine: str) -> tuple[float
     return (sizes[1] - sizes[0]) / _DISK_SAMPLE, index / _DISK_SAMPLE
 
 
-def time_searches(store: Store) -> None:
+def time_searches(store: Store, *, checks: bool) -> None:
+    """Each text is asked once, so only words that it shares with an earlier one are not encoded anew."""
     texts = [" ".join(text.split()) for text in TEXTS.split(";")]
     index, encoder = current_index(store), siglip_text(SIGLIP)
     views, ours, theirs, found = np.flatnonzero(index.current), [], [], []
     for text in ["a person on a street", *texts]:
-        encoder.forget()
         started = time.perf_counter()
         search = SentenceSearch(store, text, dataset=None, split=None)
         best = {match.image for match in search.matches(20)}
         ours.append(time.perf_counter() - started)
-        encoder.forget()
         started = time.perf_counter()
-        np.argpartition(-index.picture_cosines(views, encoder.encode([text]))[:, 0], 20)
+        np.argpartition(-index.picture_cosines(views, encoder.encode([f"{text}."]))[:, 0], 20)
         theirs.append(time.perf_counter() - started)
-        found.append(len(best & {match.image for match in search.matches(20, exhaustive=True)}) / 20)
+        found.append(best)
+    shares: list[float] = []
+    for text, best in zip(texts, found[1:] if checks else (), strict=checks):
+        every = SentenceSearch(store, text, dataset=None, split=None).matches(20, exhaustive=True)
+        shares.append(len(best & {match.image for match in every}) / 20)
     for title, times in (("search", ours), ("SigLIP 2 alone, scanning the same vectors", theirs)):
         median, p95 = 1000 * np.percentile(times[1:], [50, 95])
         print(f"  {title}: median {median:.0f} ms, p95 {p95:.0f} ms")
-    print(f"  of an exhaustive search's top 20: {np.mean(found[1:]):.1%}, at worst {min(found):.0%}")
+    if shares:
+        print(f"  of an exhaustive search's top 20: {np.mean(shares):.1%}, at worst {min(shares):.0%}")
     processes = []
     for text in texts[:5]:
         started = time.perf_counter()
@@ -125,4 +129,4 @@ def report(folder: Path, engine: str, scenes: int) -> None:
         started = time.perf_counter()
         current_index(store)
         print(f"  bringing the index up to date: {time.perf_counter() - started:.0f} s", flush=True)
-        time_searches(store)
+        time_searches(store, checks=engine == ENGINES[0])  # the index is the same on both

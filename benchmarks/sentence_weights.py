@@ -21,16 +21,17 @@ from sgplatform.retrieval.sentences.scoring import Scores
 from sgplatform.retrieval.sentences.weights import WEIGHTS, Weights
 
 SHARES = {
-    "VRD triples": 3,
-    "Flickr8k captions": 8,
+    "VRD triples": 8,
+    "Flickr8k captions": 16,
+    "BLA coordination": 10,
     "BLA sentence to photo": 1,
-    "BLA coordination": 6,
-    "BLA relative clauses": 3,
+    "BLA relative clauses": 5,
 }
 """Of the loss. Any other task has `OTHER_SHARE`."""
-OTHER_SHARE, STEP, STIFFNESS = 0.3, 0.05, 0.01
-FIXED = ("picture", "area", "negation", "strict_position")
-"""The scale; and what users expect, which VRD's incomplete boxes would train away."""
+OTHER_SHARE, STEP, STIFFNESS = 1, 0.05, 0.02
+FIXED = ("picture", "area", "negation", "strict_position", "insisted_binding")
+"""The scale; and what users expect, which VRD's incomplete boxes would train away; and the one that
+trades BLA's pairs against finding its photos."""
 MOST_QUERIES = {"R@1": 1500, "mAP": 200, "pairs": 330}
 RIVALS = {"R@1": 8, "mAP": 150}
 """Each text is fitted on the images that it should find, and on this many that score best at the start."""
@@ -75,7 +76,7 @@ def problem_of(task: Ranking | Judging) -> Problem:
 
 def logits_of(weights: dict[str, float]) -> list[np.ndarray]:
     return [
-        np.concatenate([Scores(*search, Weights(**weights)).logits.clip(-60) for search in problem.searches])
+        np.concatenate([Scores(*search, Weights(**weights)).logits.clip(-300) for search in problem.searches])
         for problem in PROBLEMS
     ]
 

@@ -1,34 +1,23 @@
-"""A network compiled for this CPU by OpenVINO, and the cache of such networks."""
+"""A network compiled for this CPU by OpenVINO."""
 
-import hashlib
 import logging
 import platform
 import sys
 import threading
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from filelock import FileLock
-from numpy.typing import NDArray
 from torch import Tensor
 
 from sgplatform.backbones.device import cpu_capabilities
 from sgplatform.backbones.export import cpu_options, exported
 from sgplatform.backbones.network_spec import NetworkSpec, source_digest
 from sgplatform.backbones.quantization import SCALE_OUTPUT, quantize_linear_layers, quantized, weight_limit
+from sgplatform.compiled_cache import cached_blob
 from sgplatform.errors import first_line
-from sgplatform.file_io import replacing
-from sgplatform.locations import cache_dir
 from sgplatform.openvino_core import INT8_LINEAR_OPTIONS, CannotCompileError, import_openvino, shared_core
 
-Blob = NDArray[np.uint8]
-_CHECKSUM_BYTES = 4
 _FAILED = b"cannot compile: "
 """Starts the entry of a network that does not export, so that no later run tries again."""
 
@@ -42,7 +31,7 @@ class CompiledNetwork:
             INT8_LINEAR_OPTIONS if spec.int8_linear and self.is_int8 else {}
         )
         ov, self._core = import_openvino(), shared_core()
-        self._blob = blob = _cached(self._file(spec), lambda: self._compile(spec))  # it holds the weights
+        self._blob = blob = cached_blob(self._key(spec), lambda: self._compile(spec))  # it holds the weights
         if bytes(blob[: len(_FAILED)]) == _FAILED:
             raise CannotCompileError(
                 f"OpenVINO cannot run {spec.model} ({bytes(blob[len(_FAILED) :]).decode()})"
@@ -76,13 +65,12 @@ class CompiledNetwork:
                 for output, scale in zip(outputs, self._scales, strict=False)
             ]
 
-    def _file(self, spec: NetworkSpec) -> Path:
+    def _key(self, spec: NetworkSpec) -> str:
         """Compiled code is specific to a CPU, and machines may share a cache folder."""
         cpu = sorted(name for name, has in cpu_capabilities().items() if has is True) or platform.node()
         libraries = [version(name) for name in ("openvino", "torch", "transformers", "timm")]
         code = [source_digest(each) for each in (exported, quantized, import_openvino)]
-        key = repr((spec.key(), self._dtype, self.is_int8, cpu, libraries, code))
-        return cache_dir("compiled") / hashlib.sha256(key.encode()).hexdigest()[:24]
+        return repr((spec.key(), self._dtype, self.is_int8, cpu, libraries, code))
 
     def _compile(self, spec: NetworkSpec) -> bytes:
         if sys.stderr.isatty():
@@ -105,31 +93,3 @@ def _cause(error: Exception) -> str:
     """OpenVINO's errors start with a place in its source, and end with the cause."""
     line = first_line(error)
     return (str(error).strip().rpartition("\n")[2].strip("- ") if " src/" in line else line)[:160]
-
-
-def _cached(file: Path, make: Callable[[], bytes]) -> Blob:
-    """The file's content. If it is missing or damaged, one process makes it while the others wait."""
-    if (blob := _read_checked(file)) is not None:
-        return blob
-    with FileLock(file.with_suffix(".lock")):
-        if (blob := _read_checked(file)) is not None:
-            return blob
-        content = make()
-        # Others may have the old file mapped, so it is replaced whole. On a full disk, go on without it.
-        with suppress(OSError), replacing(file) as staged:
-            staged.write_bytes(content + _checksum(content))
-    return np.frombuffer(bytearray(content), np.uint8)
-
-
-def _read_checked(file: Path) -> Blob | None:
-    """Mapped, so that loading copies nothing and workers share the pages."""
-    with suppress(OSError, ValueError):
-        mapped = np.memmap(file, np.uint8, "c")
-        blob = mapped[:-_CHECKSUM_BYTES]
-        if len(blob) and bytes(mapped[-_CHECKSUM_BYTES:]) == _checksum(blob.data):
-            return blob
-    return None
-
-
-def _checksum(content: bytes | memoryview) -> bytes:
-    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)

@@ -14,6 +14,7 @@ from sgplatform.retrieval.reader import DEFAULT_TIMEOUT, Reader
 from sgplatform.retrieval.scope import Scope
 from sgplatform.retrieval.stored_names import Role, StoredNames
 from sgplatform.store.schema import node_key
+from sgplatform.text.word_forms import base_forms
 
 if TYPE_CHECKING:
     from sgplatform.store import Store
@@ -50,7 +51,8 @@ class SentenceMatch(Match):
 
     def caption_of(self, one: MatchedObject) -> str:
         """The words that it answers, and its label unless they include that."""
-        return one.variable if one.label in one.variable else f"{one.variable} ({one.label})"
+        is_named = one.label in one.variable or one.label in base_forms(one.variable)
+        return one.variable if is_named else f"{one.variable} ({one.label})"
 
 
 def find(

@@ -1,12 +1,16 @@
 """A transformer's layers without torch, whose import would cost more than encoding a few texts."""
 
+import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sgplatform.compiled_cache import cached_blob
 from sgplatform.openvino_core import (
     INT8_LINEAR_OPTIONS,
     CannotCompileError,
@@ -16,6 +20,8 @@ from sgplatform.openvino_core import (
     wants_openvino,
 )
 from sgplatform.vector_cache import Vectors
+
+Network = Callable[["Layers", Any], Any]
 
 
 class Layers:
@@ -80,21 +86,39 @@ class _GraphLayers(Layers):
         return self._ops.gather(states, -1, 1)
 
 
+class _Compiled:
+    def __init__(self, network: Network, layers: Layers, shape: Sequence[int], identity: str) -> None:
+        ov, core, options = (
+            import_openvino(),
+            shared_core(),
+            INT8_LINEAR_OPTIONS | {"ENABLE_CPU_PINNING": False},
+        )
+
+        def compile_network() -> bytes:
+            states = ov.opset13.parameter([-1, *shape], np.float32)
+            model = ov.Model([network(_GraphLayers(layers, shape[1]), states)], [states])
+            return core.compile_model(model, "CPU", options).export_model().getvalue()
+
+        cpu = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+        code = [Path(inspect.getfile(each)).read_bytes() for each in (network, Layers, int8_weights)]
+        self._blob = cached_blob(repr((identity, ov.get_version(), cpu, code)), compile_network)
+        model = core.import_model(ov.Tensor(self._blob, shared_memory=True), "CPU", options)
+        self._request, self._lock = model.create_infer_request(), threading.Lock()
+
+    def __del__(self) -> None:
+        """The request uses the blob's memory, so it must go first."""
+        self._request = None
+
+    def __call__(self, states: Vectors) -> Vectors:
+        with self._lock:
+            return self._request.infer([states])[0]
+
+
 def compiled(
-    network: Callable[[Layers, Any], Any], layers: Layers, tokens: int, width: int
+    network: Network, layers: Layers, shape: Sequence[int], identity: str
 ) -> Callable[[Vectors], Vectors]:
-    """On OpenVINO, at three times the speed, wherever that is installed."""
+    """For states (B, *shape): on OpenVINO, if that is installed. `identity` changes with the weights."""
     with suppress(CannotCompileError):
         if wants_openvino():
-            ov, lock = import_openvino(), threading.Lock()
-            states = ov.opset13.parameter([-1, tokens, width], np.float32)
-            model = ov.Model([network(_GraphLayers(layers, width), states)], [states])
-            options = INT8_LINEAR_OPTIONS | {"ENABLE_CPU_PINNING": False}
-            request = shared_core().compile_model(model, "CPU", options).create_infer_request()
-
-            def run(inputs: Vectors) -> Vectors:
-                with lock:
-                    return request.infer([inputs])[0]
-
-            return run
-    return lambda inputs: network(layers, inputs)
+            return _Compiled(network, layers, shape, identity)
+    return partial(network, layers)

@@ -46,22 +46,20 @@ class SiglipText:
             layers = Layers(
                 tensors, config.get("num_attention_heads", 12), config.get("layer_norm_eps", 1e-6)
             )
-            self._tower = compiled(self._forward, layers, *self._positions.shape)
+            about = (folder / WEIGHTS).stat()
+            identity = repr((folder, about.st_size, about.st_ctime_ns, config))
+            self._tower = compiled(self._forward, layers, self._positions.shape, identity)
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         """Unit vectors, (len(texts), D)."""
         if len(self._remembered) > _MOST_REMEMBERED:
-            self.forget()
+            self._remembered = {}
         known = self._remembered
         for batch in in_chunks([text for text in dict.fromkeys(texts) if text not in known], _BATCH):
             tokens = self._words[np.array([self._token_ids(text) for text in batch])]
             pooled = self._tower(np.add(tokens, self._positions, dtype=np.float32))
             known.update(zip(batch, pooled / np.linalg.norm(pooled, axis=1, keepdims=True), strict=True))
         return np.array([known[text] for text in texts])
-
-    def forget(self) -> None:
-        """The texts that it has encoded."""
-        self._remembered = {}
 
     def _token_ids(self, text: str) -> list[int]:
         """The padding cannot be left out: the model was trained with it, and computes in it."""

@@ -1,5 +1,8 @@
 """A box's vector in four bits a number, as its difference from the picture's, which it mostly resembles."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,7 +10,8 @@ from sgplatform.vector_cache import Vectors
 
 _STEP, _MIDDLE = 0.335, 7.5
 """The step of the best even 16-level quantiser of a normal distribution, in standard deviations."""
-_ROWS_AT_ONCE = 512
+_ROWS_A_THREAD = 20_000
+_ROWS_AT_ONCE = 256
 """As floats they stay in the CPU's cache."""
 
 
@@ -36,7 +40,18 @@ def region_cosines(
 def dot_bytes(rows: NDArray[np.integer], vectors: Vectors) -> Vectors:
     """`rows @ vectors.T`, without a float copy of all rows."""
     products = np.empty((len(rows), len(vectors)), np.float32)
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = slice(start, start + _ROWS_AT_ONCE)
-        np.matmul(rows[some].astype(np.float32), vectors.T, out=products[some])
+
+    def fill(starts: range) -> None:
+        for some in (slice(start, start + _ROWS_AT_ONCE) for start in starts):
+            np.matmul(rows[some].astype(np.float32), vectors.T, out=products[some])
+
+    starts, threads = (
+        range(0, len(rows), _ROWS_AT_ONCE),
+        min(len(rows) // _ROWS_A_THREAD, os.cpu_count() or 1, 8),
+    )
+    if threads < 2:
+        fill(starts)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(fill, (starts[first::threads] for first in range(threads))))
     return products

@@ -95,9 +95,7 @@ class Binder:
             options.score, options.chance = options.score + score, np.minimum(options.chance, chance)
         if picks[1:] and boxes.texts and not (thing.plural or thing.count):
             noun = weights.bind_noun * boxes.evidence(thing.text)[places]
-            weight = (
-                weights.insisted_binding if any(one.insists for one in thing.clauses) else weights.binding
-            )
+            weight = weights.insisted_binding if thing.insists else weights.binding
             options.score += weight * self._agreement([noun + picks[0], *picks[1:]], options)[options.views]
         return options
 
@@ -148,6 +146,7 @@ class Binder:
         boxes, weights, (target, owners, chosen) = self._boxes, self._weights, rows
         places, starts = target.places[chosen], _starts(owners)
         chance, area = fit.chance * ~boxes.is_whole[places], boxes.area[places].clip(min=1e-9)
+        chance = chance * ~boxes.repeats(places, owners)
         largest = np.maximum.reduceat(area * (chance > 0.5), starts)[owners].clip(min=area)
         is_human = chance == SURE
         counted = np.where(is_human, SURE, LIKELY * weights.counted(chance, area / largest) * (chance > 0.05))
@@ -162,7 +161,7 @@ class Binder:
         weight = weights.count_loosely if self._query.counts_loosely(target.thing) else weights.count
         return Outcome(
             fit.score[best] * (count.least > 0) + weight * np.log(LEAST_CHANCE + np.maximum(fits, is_sure)),
-            np.where(is_sure, SURE, LIKELY * np.sqrt(fits)),
+            np.where(is_sure, SURE, LIKELY * fits**0.75),
             Link(target, owners[members], chosen[members]),
         )
 
@@ -174,14 +173,16 @@ class Binder:
             )
             score += self._weights.negated_evidence * evidence
         # What is absent has no label, so it must not keep a scene from counting as confirmed.
-        return Outcome(score, np.where(chance < 0.5, SURE, 1 - chance))
+        return Outcome(score, np.where(chance < 0.5, SURE, 0.0))
 
     def _pick(self, clause: Clause, owner: Options, score: Values) -> Values:
         """The logit with which a clause picks each of its owner's boxes."""
         evidence, weights = self._boxes.evidence, self._weights
         logits = weights.bind_clause * evidence(self._query.clause_text(clause, owner.thing))
-        logits += weights.bind_target * evidence(clause.target.text if clause.target else "")
-        return logits[owner.places] + weights.bind_graph * score.clip(min=-30)
+        of_target = evidence(clause.target.text if clause.target else "")
+        logits = (logits + weights.bind_target * of_target)[owner.places]
+        logits += weights.bind_part * self._boxes.best_within(owner.places, of_target)
+        return logits + weights.bind_graph * score.clip(min=-30)
 
     def _agreement(self, picks: list[Values], owner: Options) -> Values:
         """For each view, the log chance that all mean one box, by how far they agree beyond luck."""
@@ -193,7 +194,9 @@ class Binder:
         shares /= np.add.reduceat(shares, starts, axis=1)[:, owner.views]
         together = np.log(np.add.reduceat(shares.prod(axis=0), starts) + 1e-9)
         odds = together + (len(picks) - 1) * self._weights.bind_crowd * np.log(rivals.clip(min=1))
-        return np.where(rivals > 1, -np.logaddexp(0, -odds - self._weights.bind_prior), 0)
+        lead = self._weights.bind_offset - np.logaddexp(0, -odds)
+        # Or any group of people that happens to agree would pass the one person who fits.
+        return np.where(rivals > 1, np.minimum(lead, self._weights.bind_reward * lead), 0)
 
 
 def _starts(owners: Ints) -> Ints:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgplatform.retrieval.scene_index.index import NONE, SceneIndex
+from sgplatform.retrieval.scene_index.index import NONE, SURE, SceneIndex, runs
+from sgplatform.scene import geometry
 from sgplatform.scene.geometry import Floats, Ints, Mask
 from sgplatform.vector_cache import Vectors
 
+_OUTSIDE_COST = 20
 _LOG_BATCH = np.log(32_768)
 """SigLIP's logits assume one true pair a batch. Without that prior, they are log likelihood ratios."""
 
@@ -95,3 +97,26 @@ class Candidates:
         if not (self.texts and text):
             return np.zeros(len(self.view), np.float32)
         return self._evidence[self.texts.columns[text]]
+
+    def best_within(self, places: Ints, evidence: Vectors) -> Vectors:
+        """For each of these boxes, the best evidence on it or on a box that lies in it, such as a shirt."""
+        parts = np.flatnonzero(self.has_vector)
+        bounds = np.searchsorted(self.view[parts], np.arange(len(self.views) + 1))
+        views = self.view[places]
+        rows, owners = runs(bounds[views], np.diff(bounds)[views] * self.has_vector[places])
+        inner, outer = self.boxes[parts[rows]], self.boxes[places[owners]]
+        outside = 1 - geometry.intersection(inner, outer) / geometry.area(inner).clip(min=1e-12)
+        is_other = self.label[parts[rows]] != self.label[places[owners]]
+        best = evidence[places]
+        np.maximum.at(best, owners[is_other], (evidence[parts[rows]] - _OUTSIDE_COST * outside)[is_other])
+        return best
+
+    def repeats(self, places: Ints, owners: Ints) -> Mask:
+        """Which of each owner's boxes are an earlier one under another label, as a `monitor` on a `tv`."""
+        regions = np.where(self.has_vector[places], self._region[places], -1 - np.arange(len(places)))
+        order = np.lexsort((regions, owners))
+        before, after = order[:-1], order[1:]
+        same = (regions[before] == regions[after]) & (owners[before] == owners[after])
+        found = np.zeros(len(places), bool)
+        found[after] = same & (self.label[places[before]] != self.label[places[after]])
+        return found & (self.score[places] != SURE)

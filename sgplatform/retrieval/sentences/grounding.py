@@ -58,7 +58,11 @@ class Grounding:
             labels = (
                 self._spelled("object", head) | self._equal("object", forms) | self._exact("object", narrower)
             )
-            broader = self._exact("object", (name for form in forms for name in synonyms.broader_names(form)))
+            wider = {name for form in forms for name in synonyms.broader_names(form)}
+            broader = self._exact("object", wider)
+            broader |= self._exact(
+                "object", (coco for coco, word in synonyms.BROADER.items() if word in wider)
+            )
             if labels or broader:
                 break
         else:

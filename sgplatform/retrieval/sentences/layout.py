@@ -26,6 +26,7 @@ _RIDING, _WEARING, _SEEING = (
     frozenset({"wear"}),
     frozenset({"watch", "look", "chase", "follow"}),
 )
+_HOLDING = frozenset({"hold", "carry", "eat"})
 
 
 def plausibility(clause: Clause, subjects: Floats, targets: Floats) -> Floats:
@@ -42,6 +43,8 @@ def plausibility(clause: Clause, subjects: Floats, targets: Floats) -> Floats:
     if clause.preposition in _APART or lexicon.is_form_of(clause.verb, _SEEING):
         return 0.2 + 0.5 * closeness + 0.3 * np.sqrt(overlap)
     touching = 0.2 * closeness**2 + 0.8 * np.sqrt(overlap)
+    if lexicon.is_form_of(clause.verb, _HOLDING) and not clause.preposition:
+        return touching * (1.5 * subject_area / target_area).clip(max=1)
     if clause.preposition in _ON_TOP or lexicon.is_form_of(clause.verb, _RIDING):
         is_lower = (
             (subjects[:, 1] > targets[:, 1]) & (subjects[:, 3] > targets[:, 3]) & (subject_area > target_area)

@@ -34,7 +34,7 @@ AND = _words("and & + plus as_well_as")
 NEGATIONS = _words("no not never without neither nor except except_for excluding minus")
 ADVERBS = _words(
     """very really also too together quite just still here there currently slightly almost partly partially
-    happily quickly slowly carefully closely directly right_now please either all else"""
+    happily quickly slowly carefully closely directly right_now please either all else outdoors indoors"""
 )
 REQUESTS = _words(
     """show_me show find_me find search_for look_for looking_for give_me get_me i_want i_need list there_is
@@ -79,7 +79,7 @@ VERBS = _words(
     climb swim fly drive pull push feed hang lean talk smile laugh wait chase follow hug kiss touch use take
     make go get give put cut reach kneel crouch leap perform prepare contain graze chew bite lick sniff pour
     write sing stare gaze splash wade hike lift grab pose enjoy try attempt surround see hide sell serve teach
-    meet say speak listen help fight wash crawl dig float bend"""
+    meet say speak listen help fight wash crawl dig pick float bend"""
 )
 TRANSITIVE = _words("wear hold ride eat carry have throw catch kick pull push feed use")
 NOUNS_OR_VERBS = _words(

@@ -28,6 +28,10 @@ class Query:
         self.clauses = {clause: grounding.clause(clause) for clause, _ in self._owned_clauses()}
         self.parts = len(self.things) + sum(not clause.target for clause in self.clauses)
 
+    @property
+    def insists(self) -> bool:
+        return any(thing.insists for thing in self.affirmed)
+
     @cached_property
     def known(self) -> list[bool]:
         """For each word that carries meaning, whether it stands for a stored name."""
@@ -60,7 +64,10 @@ class Query:
     def clause_text(self, clause: Clause, owner: Thing) -> str:
         """Empty where the boxes say all."""
         is_geometry = self.clauses[clause].position or clause.preposition in lexicon.SIDES
-        return "" if is_geometry or (clause.negated and clause.target) else clause.phrase(owner)
+        if is_geometry or (clause.negated and clause.target):
+            return ""
+        is_all = len(self.clauses) == len(self.sentence.things) == 1 and not (clause.negated or owner.negated)
+        return self.sentence.text if is_all else clause.phrase(owner)
 
     @cached_property
     def all_texts(self) -> list[str]:

@@ -8,14 +8,15 @@ from sgplatform.retrieval.scene_index.index import SURE
 from sgplatform.retrieval.search import MatchedObject
 from sgplatform.retrieval.sentences.binding import Binder, Link
 from sgplatform.retrieval.sentences.candidates import Candidates
-from sgplatform.retrieval.sentences.chances import IMPOSSIBLE, sigmoid
+from sgplatform.retrieval.sentences.chances import IMPOSSIBLE
 from sgplatform.retrieval.sentences.query import Query
 from sgplatform.retrieval.sentences.weights import WEIGHTS, Weights
 
 _CONFIRMED_FROM = 0.9
 """The least score of a scene in which people have labelled all that the sentence says."""
 _EVEN_LOGIT, _LOGIT_UNIT = 2.0, 4.0
-_FITTING_CHANCE, _FITTING_EVIDENCE, _SURE_ENOUGH = 0.4, 2.0, 0.7
+_FITTING_CHANCE, _SURE_ENOUGH = 0.25, 0.7
+_FITTING_EVIDENCE, _UNPARSED_EVIDENCE = 4.0, 5.0
 _TYPICAL_EVIDENCE = 3.0
 """What a scene without vectors is credited with: about that of a picture which the words fit."""
 
@@ -32,15 +33,17 @@ class Scores:
         own, best = candidates.has_vector | candidates.is_whole, np.maximum.reduceat(whole, starts)
         mean = np.add.reduceat(whole * own, starts) / np.add.reduceat(own, starts, dtype=np.int64)
         looks = weights.picture * whole[starts] + weights.best_box * best + weights.mean_box * mean
+        looks += weights.insisted_box * best * query.insists
         parts = sum((root.score for root in self._roots), np.zeros(size))
         self.logits = looks + weights.graph * parts
         chance = np.min([root.chance for root in self._roots], axis=0) if self._roots else np.full(size, 0.5)
         is_confirmed = (chance == SURE) & bool(query.affirmed)
-        share = sigmoid((self.logits - _EVEN_LOGIT) / _LOGIT_UNIT)
+        # A sigmoid would round all poor fits to 0.
+        share = 0.5 + np.arctan((self.logits - _EVEN_LOGIT) / _LOGIT_UNIT) / np.pi
         self.scores = (
             _CONFIRMED_FROM * np.where(is_confirmed, 1, share) + is_confirmed * (1 - _CONFIRMED_FROM) * share
         )
-        looks_right = best >= (_FITTING_EVIDENCE if self._roots else _FITTING_EVIDENCE + 1)
+        looks_right = best >= (_FITTING_EVIDENCE if self._roots else _UNPARSED_EVIDENCE)
         self.fits = (chance >= _SURE_ENOUGH) | ((chance >= _FITTING_CHANCE) & looks_right)
         self.is_result = parts > IMPOSSIBLE / 100
         if not candidates.texts:

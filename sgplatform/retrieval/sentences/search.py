@@ -1,7 +1,7 @@
 """`search`: the scenes that a sentence describes, best first."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sgplatform.store import Store
 
 Images = str | Path | Iterable[str | Path] | None
-SHORTLIST, _SHORTLIST_A_ROW = 1500, 20
+SHORTLIST, _SHORTLIST_A_ROW = 700, 20
 _BOXES_AT_ONCE, _ROWS_AT_ONCE = 30_000, 200
 
 
@@ -68,16 +68,15 @@ class SentenceSearch:
     def substitutions(self) -> list[str]:
         return explaining.substitutions(self._query)
 
-    @cached_property
-    def _texts(self) -> list[Texts | None]:
-        return [
-            self._query.texts(model, self._index.width(its)) if model else None for model, its in self._groups
-        ]
+    def _texts(self, group: int) -> Texts | None:
+        model, views = self._groups[group]
+        return self._query.texts(model, self._index.width(views)) if model else None
 
     def matches(self, limit: int | None, *, exhaustive: bool = False) -> Iterator[SentenceMatch]:
         check_limits(limit)
         ranked: list[tuple[float, bytes, int, int]] = []
-        for group, ((_, views), texts) in enumerate(zip(self._groups, self._texts, strict=True)):
+        for group, (_, views) in enumerate(self._groups):
+            texts = partial(self._texts, group)
             if limit and not exhaustive:
                 views = shortlist(
                     self._query, self._index, views, texts, max(SHORTLIST, _SHORTLIST_A_ROW * limit)
@@ -108,7 +107,7 @@ class SentenceSearch:
         return np.split(views, np.flatnonzero(np.diff(cost)) + 1)
 
     def _scores(self, group: int, views: Ints) -> Scores:
-        return Scores(self._query, Candidates(self._index, views, self._texts[group]))
+        return Scores(self._query, Candidates(self._index, views, self._texts(group)))
 
     def _described(self, rows: list[tuple[float, int, int]]) -> list[SentenceMatch]:
         found: dict[int, tuple[tuple[MatchedObject, ...], bool]] = {}

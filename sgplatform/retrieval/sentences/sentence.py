@@ -44,6 +44,12 @@ class Thing:
         """What a box is compared with, which is nothing for "something"."""
         return self.phrase if self.words else ""
 
+    @property
+    def insists(self) -> bool:
+        """That one and the same does several things."""
+        affirmed = [clause for clause in self.clauses if not clause.negated]
+        return len(affirmed) > 1 and any(one.insists for one in affirmed) and not (self.plural or self.count)
+
     def things(self, *, negated: bool = True) -> Iterator[Thing]:
         """Itself and all that its clauses lead to; with or without the negated ones."""
         yield from (self, *self.alternatives)

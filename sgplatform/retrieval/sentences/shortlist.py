@@ -1,5 +1,9 @@
 """Picks the views that are worth binding, by an estimate that needs one pass over the pictures' vectors."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+
 import numpy as np
 
 from sgplatform.retrieval.scene_index.index import SURE, SceneIndex
@@ -11,27 +15,42 @@ from sgplatform.retrieval.sentences.weights import WEIGHTS, Weights, relation_st
 from sgplatform.scene.geometry import Ints, Mask
 
 _HUMAN_LEAD = 10.0
+_MOST_COMPARED = 6
 _FOLLOWS_PICTURE = 0.8
 """How much a box's evidence for a text rises with its picture's."""
 
 
-def shortlist(query: Query, index: SceneIndex, views: Ints, texts: Texts | None, size: int) -> Ints:
+def shortlist(
+    query: Query, index: SceneIndex, views: Ints, texts: Callable[[], Texts | None], size: int
+) -> Ints:
+    """`texts` is called while another thread reads the graph."""
     if len(views) <= size:
         return views
     weights = WEIGHTS.for_sentence(query.known)
-    estimate = _Estimate(query, index, weights)
-    for thing in query.sentence.things:
-        estimate.add(thing, weights.graph, negated=thing.negated)
-    logits = estimate.logits[views]
-    if texts:
-        shares = [
-            *estimate.text_shares,
-            (query.sentence.text, WEIGHTS.picture + _FOLLOWS_PICTURE * (WEIGHTS.best_box + WEIGHTS.mean_box)),
-        ]
-        vectors = (share * texts.vectors[texts.columns[text]] for text, share in shares if text)
-        direction = sum(vectors, np.zeros_like(texts.vectors[0]))
-        logits += texts.scale * index.picture_cosines(views, direction[None])[:, 0]
+    with ThreadPoolExecutor(1) as pool:
+        by_graph = pool.submit(_Estimate(query, index, weights).of_sentence)
+        by_looks = _by_looks(query, index, views, its, weights) if (its := texts()) else 0
+        logits = by_graph.result()[views] + by_looks
     return np.sort(views[np.argpartition(-logits, size)[:size]])
+
+
+def _by_looks(query: Query, index: SceneIndex, views: Ints, texts: Texts, weights: Weights) -> Values:
+    """Evidence is linear in a text's vector, so all texts add up to one."""
+    of_boxes = weights.best_box + weights.mean_box + weights.insisted_box * query.insists
+    shares = [(query.sentence.text, weights.picture + _FOLLOWS_PICTURE * of_boxes)]
+    for thing, names in query.things.items():
+        has_labels = bool(names.labels or names.broader)
+        own = _FOLLOWS_PICTURE * weights.box + weights.picture_of_box if has_labels else weights.unboxed
+        shares.append(
+            (thing.text, weights.graph * (own if thing in query.affirmed else weights.negated_evidence))
+        )
+        if thing in query.affirmed and (bare := query.bare_text(thing)):
+            contrast = weights.graph * _FOLLOWS_PICTURE * weights.contrast
+            shares += [(thing.text, contrast), (bare, -contrast)]
+        by_clause = weights.graph * _FOLLOWS_PICTURE * weights.clause
+        shares += [(query.clause_text(one, thing), by_clause) for one in thing.clauses if not one.negated]
+    vectors = (share * texts.vectors[texts.columns[text]] for text, share in shares if text)
+    return texts.scale * index.picture_cosines(views, sum(vectors, np.zeros_like(texts.vectors[:1])))[:, 0]
 
 
 class _Estimate:
@@ -40,18 +59,16 @@ class _Estimate:
     def __init__(self, query: Query, index: SceneIndex, weights: Weights) -> None:
         self._query, self._index, self._weights = query, index, weights
         self.logits = np.zeros(len(index["view.image"]), np.float32)
-        self.text_shares: list[tuple[str, float]] = []
+
+    def of_sentence(self) -> Values:
+        for thing in self._query.sentence.things:
+            self.add(thing, self._weights.graph, negated=thing.negated)
+        return self.logits
 
     def add(self, thing: Thing, share: float, *, negated: bool) -> None:
-        index, choices = self._index, (thing, *thing.alternatives)
-        rows = np.flatnonzero(self._labels(thing).take(index["object.label"]))
+        index = self._index
+        rows = _rows_with(index["object.label"], self._labels(thing))
         views, scores = index["object.view"][rows], index["object.score"][rows].clip(min=1e-3)
-        by_words = (
-            self._weights.negated_evidence
-            if negated
-            else _FOLLOWS_PICTURE * self._weights.box + self._weights.picture_of_box
-        )
-        self.text_shares += [(one.phrase, share * by_words / len(choices)) for one in choices if one.words]
         if negated:
             if not (thing.clauses or self._query.bare_text(thing)):
                 self.logits += share * self._weights.negation * np.log(1.01 - self._best(views, scores, 0))
@@ -71,9 +88,6 @@ class _Estimate:
                 self.logits += share * self._relation(thing, clause, clause.target)
             elif clause.target:
                 self.add(clause.target, share / 2, negated=True)
-            if not clause.negated:
-                text = self._query.clause_text(clause, thing)
-                self.text_shares.append((text, share * _FOLLOWS_PICTURE * self._weights.clause))
 
     def _labels(self, thing: Thing) -> Mask:
         names = [self._query.things[one] for one in (thing, *thing.alternatives)]
@@ -103,7 +117,7 @@ class _Estimate:
         index, names = self._index, self._query.clauses[clause]
         weights = self._weights.predicate * index.mask_of("predicate", names.predicates)
         weights += self._weights.related * index.mask_of("predicate", names.related)
-        rows = np.flatnonzero((weights > 0).take(index["relation.name"]))
+        rows = _rows_with(index["relation.name"], weights > 0)
         ends = (
             ("relation.object", "relation.subject")
             if clause.passive
@@ -119,3 +133,11 @@ class _Estimate:
         return self._best(
             index["object.view"][index[ends[0]][rows]], gains + _HUMAN_LEAD * (scores == SURE), 0
         )
+
+
+def _rows_with(column: Ints, wanted: Mask) -> Ints:
+    """For a few names, comparing is several times quicker than looking each row up."""
+    numbers = np.flatnonzero(wanted).tolist()
+    if not 0 < len(numbers) <= _MOST_COMPARED:
+        return np.flatnonzero(wanted.take(column)) if numbers else np.empty(0, np.int64)
+    return np.flatnonzero(reduce(np.logical_or, (column == number for number in numbers)))

@@ -19,36 +19,36 @@ class Weights:
     """The whole sentence's evidence on the whole picture."""
     best_box: float = 0.45
     """The same on the box that fits it best."""
-    mean_box: float = 0.1
+    insisted_box: float = 1.5
+    """More of that, where the sentence insists that it is all about one thing."""
+    mean_box: float = 0.08
     """Its mean on the picture and the boxes."""
-    graph: float = 1.3
+    graph: float = 1.35
     """The sum over the sentence's parts, which the weights below make up. It counts for less with..."""
-    length: float = 1.5
+    length: float = 1.9
     """...the number of words over three, to this power, as their errors add up..."""
-    coverage: float = 1.5
+    coverage: float = 2.0
     """...and with words that are no stored names: the share of those that are, to this power."""
 
     detection: float = 6.5
     """A box's log score."""
-    area: float = 0.2
+    area: float = 0.5
     """Its log share of the picture."""
-    box: float = 0.2
+    box: float = 0.15
     """Its evidence for the thing's words."""
-    contrast: float = 0.6
+    contrast: float = 0.9
     """That, less its evidence for the bare label."""
-    picture_of_box: float = -0.35
+    picture_of_box: float = -0.25
     """Its picture's evidence for the thing's words."""
     no_vector: float = -0.2
-    other_label: float = -1.0
-    """For any box where the word is no label."""
     attribute: float = 0.7
     """A stored attribute's score."""
     undetected: float = -9.0
     """For no box at all, where the word is a label."""
-    unlabelled: float = -1.0
-    """The same where it is none."""
-    unboxed: float = 0.3
-    """In both cases, the picture's evidence for the thing's words."""
+    unlabelled: float = -0.7
+    """For no box, or any box, where it is none."""
+    unboxed: float = 0.25
+    """In these cases, the evidence for the thing's words."""
 
     target: float = 1.0
     """The sum for the thing that a clause leads to."""
@@ -56,35 +56,40 @@ class Weights:
     """The log of how well two boxes lie for the predicate."""
     predicate: float = 0.45
     """A stored relation's `relation_strength`."""
-    related: float = 0.35
+    related: float = 0.4
     """The same for a predicate that says part of it."""
-    any_predicate: float = 0.2
+    any_predicate: float = 0.15
     unboxed_end: float = -0.3
     """For a clause of which one end has no box."""
     position: float = -2.0
     """Where "above" or "near" does not hold."""
     strict_position: float = -20.0
     """Where "left of" or "larger than" does not."""
-    unboxed_position: float = -1.0
+    unboxed_position: float = -0.7
     clause: float = 0.25
     """The evidence for a clause's words on its subject's box."""
 
     binding: float = 0.3
     """The log chance that a thing's clauses all pick the same box."""
-    insisted_binding: float = 12.0
+    insisted_binding: float = 30.0
     """The same where the sentence insists on it, as in "the man who holds a cup wears a hat"."""
-    bind_prior: float = 0.0
+    bind_offset: float = 0.5
+    """Added to that log chance, so that a scene with several people is not behind from the start."""
+    bind_reward: float = 0.15
+    """The share of that sum that counts where it is above 0."""
     bind_clause: float = 0.3
-    bind_target: float = 0.27
-    bind_graph: float = 0.65
+    bind_target: float = 0.2
+    bind_part: float = 0.2
+    bind_graph: float = 0.35
     bind_noun: float = -0.1
-    """How each picks: by its words, by its target's words, by its best target, and the thing by its noun."""
-    bind_area: float = 0.15
+    """How each picks: by its words; by its target's words, on the box and on the best box within it; by
+    its best target; and by the thing's noun."""
+    bind_area: float = 0.25
     """How much each favours a large box."""
-    bind_crowd: float = 0.7
+    bind_crowd: float = 0.3
     """The share of the chance of agreeing by luck that is divided out."""
 
-    count: float = 2.5
+    count: float = 2.2
     """The log chance of the stated number."""
     count_loosely: float = 0.3
     """The same in a sentence with clauses, where "two men" seldom means that there is no third."""
