@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from PIL import Image
 
-from sgplatform import find, open_store, similar
+from sgplatform import find, open_store, search, similar
 from sgplatform.images.decoding import file_of
 from sgplatform.store.embedded import Layout
 from tests.web.conftest import rider, serving
@@ -60,6 +60,13 @@ def test_searches_give_the_rows_of_the_python_api_page_by_page(api, store, ids):
         assert got(api, "completions", text=text)[0]["text"] == first_offer
     assert got(api, "completions", text="person ride horse ") == []
     assert [one["name"] for one in got(api, "completions", text="r", role="predicate")] == ["ride"]
+
+
+def test_a_sentence_gives_the_rows_of_the_python_api(api, store, ids):
+    text = "a girl in a red hat riding a pony"
+    expected = as_json(search(store, text))
+    assert got(api, "search/sentence", text=text, offset=1, limit=2) == {"items": expected[1:3], "more": True}
+    assert "say what" in got(api, "search/sentence", 400, text=" ")["detail"]
 
 
 def test_corrections_change_search_and_prior_and_a_stale_one_is_refused(api, ids):

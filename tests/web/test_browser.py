@@ -238,3 +238,17 @@ def test_the_nodes_of_a_full_graph_do_not_overlap(page, embedded_store):
             a[start] + a[size] <= b[start] or b[start] + b[size] <= a[start]
             for start, size in (("x", "width"), ("y", "height"))
         )
+
+
+def test_a_sentence_in_ones_own_words(page, ids):
+    page.goto("/")
+    page.get_by_label("In my own words").check()
+    page.wait_for_url("**sentence=on*")
+    for text, shown in (
+        ("someone who is riding a horse", "labelled.png"),
+        ("a horse and a cow", "Nothing fits"),
+    ):
+        page.get_by_label("Pattern").fill(text)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text(shown)).to_be_visible()
+        expect(page.get_by_text("horse: horse").first).to_be_visible()

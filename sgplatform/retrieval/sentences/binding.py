@@ -194,9 +194,9 @@ class Binder:
         shares /= np.add.reduceat(shares, starts, axis=1)[:, owner.views]
         together = np.log(np.add.reduceat(shares.prod(axis=0), starts) + 1e-9)
         odds = together + (len(picks) - 1) * self._weights.bind_crowd * np.log(rivals.clip(min=1))
-        lead = self._weights.bind_offset - np.logaddexp(0, -odds)
+        lead = self._weights.bind_offset - np.logaddexp(0, -odds * (rivals > 0))  # even, where all are specks
         # Or any group of people that happens to agree would pass the one person who fits.
-        return np.where(rivals > 1, np.minimum(lead, self._weights.bind_reward * lead), 0)
+        return np.where(rivals != 1, np.minimum(lead, self._weights.bind_reward * lead), 0)
 
 
 def _starts(owners: Ints) -> Ints:

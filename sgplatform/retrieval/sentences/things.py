@@ -65,7 +65,7 @@ class ThingScorer:
     def _of_boxes(self, places: Ints, evidence: Values) -> Fit:
         boxes, weights = self._boxes, self._weights
         own, detection = evidence[places], boxes.score[places].clip(min=0)
-        score = weights.prominence(boxes.area[places])
+        score = weights.prominence(boxes.area[places]) * bool(self._thing.words)
         if self._thing.words and not self._has_labels:
             score += weights.unlabelled + weights.unboxed * own
             return Fit(score, self._seen(own - _STANDS_OUT_BY))
