@@ -93,6 +93,11 @@ class Binder:
                 options.links += [one.link.of(one.score == score) for one in outcomes if one.link]
                 picks.append(self._pick(clause, options, score))
             options.score, options.chance = options.score + score, np.minimum(options.chance, chance)
+        if thing.insists and thing in self._query.affirmed:
+            whole = boxes.evidence(self._query.sentence.text)[places]
+            options.score += weights.insisted_box * np.where(
+                boxes.has_vector[places], whole, np.minimum(whole, 0)
+            )
         if picks[1:] and boxes.texts and not (thing.plural or thing.count):
             noun = weights.bind_noun * boxes.evidence(thing.text)[places]
             weight = weights.insisted_binding if thing.insists else weights.binding

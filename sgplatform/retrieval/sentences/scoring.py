@@ -33,7 +33,6 @@ class Scores:
         own, best = candidates.has_vector | candidates.is_whole, np.maximum.reduceat(whole, starts)
         mean = np.add.reduceat(whole * own, starts) / np.add.reduceat(own, starts, dtype=np.int64)
         looks = weights.picture * whole[starts] + weights.best_box * best + weights.mean_box * mean
-        looks += weights.insisted_box * best * query.insists
         parts = sum((root.score for root in self._roots), np.zeros(size))
         self.logits = looks + weights.graph * parts
         chance = np.min([root.chance for root in self._roots], axis=0) if self._roots else np.full(size, 0.5)

@@ -36,7 +36,7 @@ def shortlist(
 
 def _by_looks(query: Query, index: SceneIndex, views: Ints, texts: Texts, weights: Weights) -> Values:
     """Evidence is linear in a text's vector, so all texts add up to one."""
-    of_boxes = weights.best_box + weights.mean_box + weights.insisted_box * query.insists
+    of_boxes = weights.best_box + weights.mean_box + weights.graph * weights.insisted_box * query.insists
     shares = [(query.sentence.text, weights.picture + _FOLLOWS_PICTURE * of_boxes)]
     for thing, names in query.things.items():
         has_labels = bool(names.labels or names.broader)

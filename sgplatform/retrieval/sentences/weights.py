@@ -20,7 +20,7 @@ class Weights:
     best_box: float = 0.45
     """The same on the box that fits it best."""
     insisted_box: float = 1.5
-    """More of that, where the sentence insists that it is all about one thing."""
+    """The same on a thing's own box, where the sentence insists that it is all about that one."""
     mean_box: float = 0.08
     """Its mean on the picture and the boxes."""
     graph: float = 1.35
@@ -106,7 +106,15 @@ class Weights:
         """What the sentence demands outright counts in full, however little the graph knows of the rest."""
         graph = self.graph * max(len(known) / 3, 1) ** -self.length
         graph *= ((sum(known) + 1) / (len(known) + 1)) ** self.coverage
-        demands = ("strict_position", "binding", "insisted_binding", "count", "count_loosely", "negation")
+        demands = (
+            "insisted_box",
+            "strict_position",
+            "binding",
+            "insisted_binding",
+            "count",
+            "count_loosely",
+            "negation",
+        )
         return replace(self, graph=graph, **{name: getattr(self, name) / graph for name in demands})
 
     def prominence(self, areas: Values) -> Values:
