@@ -32,7 +32,7 @@ frisbee; ein Hund am Strand; a child in a blue shirt playing with a ball; a cloc
 lake; someone holding something; a man and a woman standing on a street; a motorcycle parked by a wall; a
 laptop and a keyboard on a desk; a giraffe; a tennis player in a white skirt; a truck larger than a car;
 people waiting for a train; a black dog and a white dog playing in the snow"""
-_DISK_SAMPLE = 5000
+_DISK_SAMPLE = 3000
 
 
 def generated_scenes(real: list[SceneGraph], numbers: range, *, vectors: bool = True) -> Iterator[SceneGraph]:

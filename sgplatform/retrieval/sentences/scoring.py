@@ -42,11 +42,11 @@ class Scores:
         self.scores = (
             _CONFIRMED_FROM * np.where(is_confirmed, 1, share) + is_confirmed * (1 - _CONFIRMED_FROM) * share
         )
-        looks_right = best >= (_FITTING_EVIDENCE if self._roots else _UNPARSED_EVIDENCE)
+        least = _FITTING_EVIDENCE if self._roots else _UNPARSED_EVIDENCE
+        looks_right = (best >= least) & bool(candidates.texts)
         self.fits = (chance >= _SURE_ENOUGH) | ((chance >= _FITTING_CHANCE) & looks_right)
         self.is_result = parts > IMPOSSIBLE / 100
         if not candidates.texts:
-            self.fits &= bool(self._roots)
             self.is_result &= self._has_a_box(query) | self.fits
 
     def _has_a_box(self, query: Query) -> np.ndarray:
