@@ -1,4 +1,4 @@
-"""Random marks that change with each write, by which a copy of the scenes finds out what it has missed."""
+"""Marks that change with each write, by which a copy of the scenes finds out what it has missed."""
 
 import secrets
 from typing import NamedTuple
@@ -20,10 +20,8 @@ def new_mark() -> str:
     return secrets.token_hex(MARK_LENGTH // 2)
 
 
-def advance(run: Run) -> str:
-    """The mark for the images that this transaction changes."""
-    run(f"{_HEADER} SET s.revision = $mark", mark=(mark := new_mark()))
-    return mark
+def advance(run: Run) -> None:
+    run(f"{_HEADER} SET s.revision = $mark", mark=new_mark())
 
 
 def start_generation(run: Run) -> None:

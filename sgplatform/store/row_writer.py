@@ -1,8 +1,11 @@
 """Turns the difference between images' old and new rows into Cypher statements."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+import orjson
 
 from sgplatform.store import correction_rows, revisions, schema, vector_rows
 from sgplatform.store.connection import Run
@@ -16,7 +19,8 @@ def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> No
     """Touch only what differs, so that what users have attached to the other nodes stays."""
     if not changes:
         return
-    changes, revision = update_keys(run, changes), {"revision": revisions.advance(run)}
+    revisions.advance(run)
+    changes = update_keys(run, changes)
     vector_rows.delete_vectors(
         run,
         [
@@ -41,8 +45,8 @@ def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> No
     )
     schema.delete_nodes(run, [old.image["key"] for old, new in changes if not new.image])
     kept = [(old, new) for old, new in changes if new.image]
-    schema.create_nodes(run, "Image", [new.image | revision for old, new in kept if not old.image])
-    schema.update_nodes(run, [new.image | revision for old, new in kept if old.image])
+    schema.create_nodes(run, "Image", [_image_node(new) for old, new in kept if not old.image])
+    schema.update_nodes(run, [_image_node(new) for old, new in kept if old.image])
     vector_rows.create_vectors(
         run,
         [(new.image["key"], new.vectors) for old, new in kept if new.vectors and new.vectors != old.vectors],
@@ -68,6 +72,15 @@ def replace_rows(run: Run, changes: Sequence[tuple[ImageRows, ImageRows]]) -> No
             if old.layers.get(layer) != rows
         ],
     )
+
+
+def _image_node(rows: ImageRows) -> Properties:
+    """`revision` is a hash of all its rows, so that equal scenes give equal graphs."""
+    content = rows.image, rows.entries, rows.layers, rows.corrections, rows.vectors and rows.vectors.model
+    digest = hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY))
+    if rows.vectors:
+        digest.update(rows.vectors.values.tobytes() + rows.vectors.boxes.tobytes())
+    return rows.image | {"revision": digest.hexdigest()[: revisions.MARK_LENGTH]}
 
 
 def _replace_entries(run: Run, changes: Iterable[tuple[ImageRows, ImageRows]]) -> None:

@@ -156,6 +156,11 @@ def test_filters_and_chosen_images(store):
             search(store, text)
 
 
+def test_a_long_sentence_of_unknown_words_loses_no_scene(embedded_store):
+    embedded_store.write([boxed("a", [("dog", LEFT), ("cat", RIGHT)])])
+    assert ranking(embedded_store, f"a dog chasing a {'quaint ' * 40}gizmo but no cat") == ["a"]
+
+
 def test_an_empty_store_has_no_matches(store):
     assert ranking(store, "a dog") == []
 

@@ -210,4 +210,4 @@ def _starts(owners: Ints) -> Ints:
 
 def _preference(fit: Fit) -> Values:
     """What people have labelled comes first."""
-    return fit.score + 100 * (fit.chance == SURE)
+    return fit.score.astype(float) + 1e7 * (fit.chance == SURE)

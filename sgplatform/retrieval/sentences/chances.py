@@ -9,7 +9,7 @@ from sgplatform.retrieval.sentences.sentence import Count
 from sgplatform.scene.geometry import Ints
 
 Values = NDArray[np.floating]
-IMPOSSIBLE = -1e4
+IMPOSSIBLE = -1e12
 """The score of what a person has rejected, and of a box that is taken."""
 LIKELY = 0.99
 """The greatest chance that pixels can give."""
