@@ -141,7 +141,8 @@ def test_cuda_graphs_change_nothing(gpu, photos):
         for ours, expected in zip(replayed.scenes(some), gpu.scenes(some), strict=True):
             assert ours.objects.scores[0] == pytest.approx(expected.objects.scores[0], abs=0.002)
             assert ours.predicted_by == expected.predicted_by
-    assert len(replayed.detector.backbone.runtime.module.encode._recordings) == 3
+    # The wide and the tall pictures have as many tokens, so they share a graph.
+    assert len(replayed.detector.backbone.runtime.module.encode._recordings) == 2
 
 
 def test_a_replayed_head_gives_the_same_answers():
