@@ -47,8 +47,8 @@ def _thing_lines(query: Query, thing: Thing, has_vectors: bool) -> Iterator[str]
     for first in thing.clauses:
         for clause in (first, *first.alternatives):
             prefix = "or " if clause is not first else "not " * first.negated
-            how = _how(query, clause, thing, has_vectors)
-            yield f"  {prefix}{clause.predicate}{' by' * clause.passive}  ({how})"
+            compared = _how(query, clause, thing, has_vectors)
+            yield f"  {prefix}{clause.predicate}{' by' * clause.passive}  ({compared})"
             if clause.target:
                 yield from (f"    {line}" for line in _thing_lines(query, clause.target, has_vectors))
 
