@@ -49,7 +49,7 @@ def command(
         say(f"Stored names taken for your words. {'; '.join(taken)}")
     if search.without_vectors:
         say(
-            f"{search.without_vectors:,} images have no vectors, and are searched by their labels alone. "
+            f"Images with no vectors, searched by their labels alone: {search.without_vectors:,}. "
             "`sgp ingest` of their files adds them."
         )
     matches = search.matches(max(limit, _LOOKED_AT) if limit else None)

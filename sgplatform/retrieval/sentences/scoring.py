@@ -16,7 +16,7 @@ _CONFIRMED_FROM = 0.9
 """The least score of a scene in which people have labelled all that the sentence says."""
 _EVEN_LOGIT, _LOGIT_UNIT = 2.0, 4.0
 _FITTING_CHANCE, _SURE_ENOUGH = 0.25, 0.7
-_FITTING_EVIDENCE, _UNPARSED_EVIDENCE = 3.0, 5.0
+_FITTING_EVIDENCE, _UNPARSED_EVIDENCE = 3.0, 4.3
 _TYPICAL_EVIDENCE = 3.0
 """What a scene without vectors is credited with: about that of a picture which the words fit."""
 
