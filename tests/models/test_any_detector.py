@@ -287,4 +287,7 @@ def test_with_any_detector_things_get_full_attributes_and_people_only_poses(tmp_
 def test_the_default_models_share_one_pass_and_keep_their_version():
     pipeline = Pipeline(device="cpu")
     assert not pipeline._extractors
-    assert pipeline.version() == "photo-detector@344f5906+attributes@ea0f694b+photo@e8afd731+256d2c66"
+    before, vectors = "photo-detector@344f5906+attributes@ea0f694b+photo@e8afd731", pipeline.embedder.version
+    assert pipeline.version() == f"{before}+{vectors}+256d2c66"
+    plain = replace(pipeline.profile, vectors=replace(pipeline.profile.vectors, enabled=False))
+    assert Pipeline(plain, device="cpu").version() == f"{before}+256d2c66"
