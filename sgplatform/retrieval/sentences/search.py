@@ -84,7 +84,6 @@ class SentenceSearch:
             for some in self._in_batches(views):
                 scores = self._scores(group, some)
                 kept = np.flatnonzero(scores.is_result | self._keeps_all)
-                kept = kept[np.lexsort((self._index.ids_of(some[kept]), -scores.scores[kept]))]
                 ids = self._index.ids_of(some[kept]).tolist()
                 ranked += zip(
                     (-scores.scores[kept]).tolist(),
